@@ -1,0 +1,122 @@
+"""What a cell means: a number, a missing value or a word."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tsdiff_jax.errors import InputError
+
+# "None" and "NA" can be real categories, so text columns know fewer spellings than numeric ones.
+MISSING_TEXT = frozenset({"", "n/a", "#n/a", "nan", "nat", "null", "<na>"})
+MISSING = MISSING_TEXT | {"na", "n.a.", "#na", "none", "nil", "missing", "\\n", "-", "--", "–", "—", "?", "."}
+
+_GROUP_SPACES = " '’\u00a0\u202f"
+
+
+def _number_pattern(decimal: str, group: str) -> str:
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}{_GROUP_SPACES}][0-9]{{3}})+)"
+    digits = rf"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+    return rf"[-+−]?(?:{digits}(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
+
+
+NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+ANY_NUMBER = f"(?:{NUMBER['.']}|{NUMBER[',']})"
+# Amounts such as $12, 5% and (3.5) show that a column is meant as numbers, though we do not read them.
+_AMOUNT = rf"[-($€£¥ ]*{ANY_NUMBER}[-)%$€£¥ ]*"
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Return the cells as text without surrounding spaces, and "" where there is no value."""
+    return column.astype("str").fillna("").str.strip()
+
+
+def as_key(value: Any) -> str:
+    """Spell an id or a category so that 7, 7.0 and "7" agree."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        value = int(value)
+    return str(value).strip()
+
+
+def without_missing(text: pd.Series) -> pd.Series:
+    """Drop the cells that spell "missing"."""
+    return text[~text.str.lower().isin(MISSING)]
+
+
+def is_zero_padded(text: pd.Series) -> bool:
+    """Tell whether some cell is a code such as 007, which a number could not spell."""
+    return bool(text.str.fullmatch("0[0-9]+").any())
+
+
+def has_number_type(column: pd.Series) -> bool:
+    """Tell whether the column is stored as integers or floats."""
+    return column.dtype.kind in "iuf"
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Tell whether a column is meant as numbers, even if stray words spoil it or it is empty."""
+    if has_number_type(column):
+        return True
+    if column.dtype.kind in "bMm" or isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    text = without_missing(as_text(column))
+    return 2 * text.str.fullmatch(_AMOUNT).sum() >= len(text) and not is_zero_padded(text)
+
+
+def decimal_mark(columns: Iterable[pd.Series], *, separator: str | None = None) -> str:
+    """Find the decimal mark of some text columns from the cells that can be read in one way only."""
+    # Semicolons hint at a country where 1.234 is over a thousand; elsewhere only a comma raises doubt.
+    doubtful = "[.,]" if separator == ";" else ","
+    columns = list(columns)
+    if not any(text.str.contains(doubtful).any() for text in columns):
+        return "."
+    votes, example = {".": 0, ",": 0}, None
+    for text in filter(holds_numbers, columns):
+        point, comma = text.str.fullmatch(NUMBER["."]), text.str.fullmatch(NUMBER[","])
+        votes["."] += (point & ~comma).sum()
+        votes[","] += (comma & ~point).sum()
+        unsettled = text[point & comma & text.str.contains(doubtful)]
+        example = example or (describe_cell(unsettled) if len(unsettled) else None)
+    if example and not any(votes.values()) and separator != ",":
+        raise InputError(
+            f"{example}, whose mark could set off decimals or thousands. Say which is the decimal mark "
+            "with decimal / --decimal when reading the file, or store the column as numbers."
+        )
+    return "," if votes[","] > votes["."] else "."
+
+
+def parse_numbers(text: pd.Series, decimal: str) -> pd.Series:
+    """Read text cells as correctly rounded float64, with NaN for whatever is not a number."""
+    group = "," if decimal == "." else "."
+    plain = text.where(text.str.fullmatch(NUMBER[decimal]))
+    plain = plain.str.replace(f"[+{group}{_GROUP_SPACES}]", "", regex=True)
+    plain = plain.str.replace("−", "-").str.replace(",", ".")
+    numbers = pa.array(plain).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return pd.Series(numbers, index=text.index, name=text.name)
+
+
+def to_numbers(column: pd.Series) -> np.ndarray:
+    """Return a column as float64 with NaN for gaps, refusing words and infinities by row."""
+    if has_number_type(column) or column.dtype.kind == "b":
+        numbers = column.to_numpy(dtype=np.float64, na_value=np.nan)
+    else:
+        text = as_text(column)
+        numbers = parse_numbers(text, decimal_mark([text])).to_numpy()
+        if len(words := without_missing(text[np.isnan(numbers)])):
+            raise InputError(
+                f"{describe_cell(words)}, which is not a plain number. Correct or empty the cell, "
+                "or choose other columns with target / --target."
+            )
+    if (infinite := np.isinf(numbers)).any():
+        raise InputError(
+            f"{describe_cell(column[infinite])}, which is infinite. Correct the cell, or empty it for a gap."
+        )
+    return numbers
+
+
+def describe_cell(cells: pd.Series) -> str:
+    """Begin a message about the first of some cells, whose index holds their positions in the table."""
+    value = "" if pd.isna(cells.iloc[0]) else str(cells.iloc[0])
+    return f"Column {cells.name!r}, row {cells.index[0] + 1} holds {value[:60]!r}"

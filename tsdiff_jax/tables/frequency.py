@@ -1,0 +1,169 @@
+"""Regular time grids. Every calendar is reduced to whole ticks, so all items are placed at once."""
+
+import dataclasses
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.frequencies import to_offset
+
+Unit = Literal["step", "us", "D", "B", "MS", "ME", "BMS", "BME"]
+
+_SECOND = 1_000_000
+_HOUR = 3600 * _SECOND
+_DAY = 24 * _HOUR
+_MONTHLY: tuple[Unit, ...] = ("MS", "ME", "BME", "BMS")
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
+_MONDAY = np.datetime64("1970-01-05")
+_PERIODS = {"second": 60, "minute": 60, "hour": 24, "dayofweek": 7, "dayofyear": 366, "week": 53, "month": 12}
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    """Stamps `size` units apart. Days and longer units follow the wall clock; "us" is elapsed time."""
+
+    unit: Unit
+    size: int = 1
+
+    @classmethod
+    def of(cls, frequency: str | int | None) -> "Grid":
+        """Return the grid of a pandas offset alias, an integer step, or plain row numbers."""
+        if not isinstance(frequency, str):
+            return cls("step", frequency or 1)
+        offset = to_offset(frequency)
+        name = offset.rule_code.split("-")[0]
+        if name in ("D", "B", "W"):
+            return cls("B" if name == "B" else "D", offset.n * (7 if name == "W" else 1))
+        for unit in _MONTHLY:
+            for letter, months in (("M", 1), ("Q", 3), ("Y", 12)):
+                if name == unit.replace("M", letter):
+                    return cls(unit, offset.n * months)
+        return cls("us", offset.nanos // 1000)
+
+    def frequency(self, stamp: pd.Timestamp) -> str | int:
+        """Name the grid that passes through `stamp`; the inverse of `of`."""
+        if self.unit == "step":
+            return self.size
+        if self.unit == "us":
+            return to_offset(pd.Timedelta(self.size, "us")).freqstr
+        count, name = self.size, str(self.unit)
+        if self.unit == "D" and count % 7 == 0:
+            count, name = count // 7, f"W-{_WEEKDAYS[stamp.dayofweek]}"
+        elif self.unit in _MONTHLY and count % 12 == 0:
+            count, name = count // 12, f"{name.replace('M', 'Y')}-{_MONTHS[stamp.month - 1]}"
+        elif self.unit in _MONTHLY and count % 3 == 0:
+            anchor = (stamp.month - 1) % 3 + (9 if name.endswith("E") else 0)
+            count, name = count // 3, f"{name.replace('M', 'Q')}-{_MONTHS[anchor]}"
+        return name if count == 1 else f"{count}{name}"
+
+    def readings(self, stamps: pd.Index) -> np.ndarray:
+        """Return one integer for each stamp, on the clock that this grid follows."""
+        if self.unit == "step":
+            return stamps.to_numpy(dtype=np.int64)
+        return (stamps if self.unit == "us" else stamps.tz_localize(None)).as_unit("us").asi8
+
+    def locate(self, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the tick that each reading falls in, and its phase: how far past that tick it lies."""
+        if self.unit in ("step", "us"):
+            return readings, np.zeros_like(readings)
+        days = (readings // _DAY).astype("datetime64[D]")
+        if self.unit == "B":
+            ticks = np.busday_count(_MONDAY, np.busday_offset(days, 0, roll="backward"))
+        else:
+            ticks = (days if self.unit == "D" else days.astype("datetime64[M]")).astype(np.int64)
+        return ticks, readings - self.start_of(ticks)
+
+    def start_of(self, ticks: np.ndarray) -> np.ndarray:
+        """Return the reading of each tick; the inverse of `locate`."""
+        if self.unit in ("step", "us"):
+            return ticks
+        if self.unit == "D":
+            days = ticks
+        elif self.unit == "B":
+            days = np.busday_offset(_MONDAY, ticks)
+        else:
+            at_end = int(self.unit.endswith("E"))
+            days = (ticks + at_end).astype("datetime64[M]").astype("datetime64[D]") - at_end
+            if self.unit.startswith("B"):
+                days = np.busday_offset(days, 0, roll="backward" if at_end else "forward")
+        return days.astype(np.int64) * _DAY
+
+    def allows(self, phases: np.ndarray) -> np.ndarray:
+        """Tell which phases exist in every tick: a time of day, or a day of the month up to the 28th."""
+        return (phases >= 0) & (phases < (28 if self.unit == "MS" else 1) * _DAY)
+
+    def index(self, readings: np.ndarray, like: pd.Index) -> pd.Index:
+        """Turn readings into an index with the zone, resolution and name of `like`."""
+        if self.unit == "step":
+            return pd.Index(readings, name=like.name)
+        index = pd.DatetimeIndex(readings.astype("datetime64[us]"), name=like.name).as_unit(like.unit)
+        if like.tz is None:
+            return index
+        if self.unit == "us":
+            return index.tz_localize("UTC").tz_convert(like.tz)
+        return index.tz_localize(like.tz, ambiguous=np.ones(len(index), bool), nonexistent="shift_forward")
+
+    def following(self, index: pd.Index, count: int) -> np.ndarray:
+        """Return the readings of the `count` stamps after the end of `index`."""
+        tick, phase = self.locate(self.readings(index[-1:]))
+        return self.start_of(tick + self.size * np.arange(1, count + 1)) + phase
+
+    @property
+    def seasons(self) -> tuple[int, ...]:
+        """The natural cycles that span a whole number of steps, ascending."""
+        if self.unit == "D" and self.size == 7:
+            return (52,)
+        by_unit = {"step": (), "us": (_DAY, 7 * _DAY), "D": (7,), "B": (5,)}
+        cycles = by_unit.get(self.unit, (12,))
+        return tuple(cycle // self.size for cycle in cycles if cycle % self.size == 0 and cycle > self.size)
+
+    def calendar(self, index: pd.Index) -> np.ndarray:
+        """Return (cos, sin) pairs of the calendar fields that vary at this frequency."""
+        features = []
+        for field in self._calendar_fields():
+            value = index.isocalendar()["week"] if field == "week" else getattr(index, field)
+            angle = 2 * np.pi * value.to_numpy(dtype=np.float64) / _PERIODS[field]
+            features += [np.cos(angle), np.sin(angle)]
+        return np.array(features, dtype=np.float32).reshape(len(features), len(index)).T
+
+    def _calendar_fields(self) -> tuple[str, ...]:
+        if self.unit == "us":
+            fine = (("second", 60 * _SECOND), ("minute", _HOUR))
+            return (*(field for field, cycle in fine if self.size < cycle), "hour", "dayofweek")
+        if self.unit == "D":
+            return ("dayofweek",) if self.size % 7 else ("week",)
+        if self.unit == "B":
+            return ("dayofweek", "dayofyear")
+        return ("month",) if self.unit in _MONTHLY and self.size % 12 else ()
+
+
+def infer_grid(stamps: pd.Index, same_item: np.ndarray) -> Grid:
+    """Choose the grid for distinct stamps, ascending within each item. It need not fit them all.
+
+    `same_item[i]` tells whether stamps i and i + 1 belong to one item.
+    """
+    unit = _infer_unit(stamps, same_item) if isinstance(stamps, pd.DatetimeIndex) else "step"
+    ticks, _ = Grid(unit).locate(Grid(unit).readings(stamps))
+    gaps, counts = np.unique(np.diff(ticks)[same_item], return_counts=True)
+    # One stray stamp must not halve the step of a whole table: the step has to be common as well as short.
+    step = gaps[np.argmax(4 * counts >= counts.max())]
+    return Grid(unit, int(step))
+
+
+def _infer_unit(stamps: pd.DatetimeIndex, same_item: np.ndarray) -> Unit:
+    wall = Grid("D").readings(stamps)
+
+    def fits(unit: Unit) -> bool:
+        ticks, phases = Grid(unit).locate(wall)
+        advances = (np.diff(phases) == 0) & (np.diff(ticks) > 0)
+        return bool(advances[same_item].all() and Grid(unit).allows(phases).all())
+
+    if not fits("D"):
+        return "us"
+    for unit in _MONTHLY:
+        if fits(unit):
+            return unit
+    days = np.diff(wall)[same_item] // _DAY
+    skips_weekends = days.min() == 1 and (np.diff((wall // _DAY + 3) // 7)[same_item] > 0).any()
+    return "B" if skips_weekends and fits("B") else "D"

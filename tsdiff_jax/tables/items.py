@@ -1,0 +1,171 @@
+"""Sort a table's rows into items and place them on regular time grids."""
+
+import dataclasses
+import hashlib
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.tables.cells import as_key, describe_cell
+from tsdiff_jax.tables.frequency import Grid
+
+# A grid is refused when it is longer than both of these; the usual cause is one mistyped year.
+MAX_STEPS_PER_ROW = 20
+ALWAYS_ALLOWED_STEPS = 10_000
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Item:
+    """One series of a table, on a regular ascending time grid with NaN for gaps.
+
+    Attributes:
+        id: Its value in the id column, or None if there is no such column.
+        index: The grid, including the times of absent rows.
+        values: The targets, (time, channel).
+        known: The covariates known in advance, (time, feature).
+        past: The covariates known up to now, (time, feature).
+        static: The covariates that are constant for the item, (feature,).
+        rows: The positions of its rows in the table, in time order.
+        steps: The position in `index` of each of those rows.
+    """
+
+    id: Hashable
+    index: pd.Index
+    values: np.ndarray
+    known: np.ndarray
+    past: np.ndarray
+    static: np.ndarray
+    rows: np.ndarray
+    steps: np.ndarray
+
+
+def stable_hash(item_id: Hashable) -> int:
+    """Return a number in [0, 2**32) that is the same in every process, and for 7 and "7"."""
+    return int.from_bytes(hashlib.blake2s(as_key(item_id).encode(), digest_size=4).digest())
+
+
+def of_item(item_id: Hashable) -> str:
+    """Name an item in a message, if it has a name."""
+    return "" if item_id is None else f" for id {item_id!r}"
+
+
+def number_items(column: pd.Series) -> tuple[np.ndarray, list[Hashable]]:
+    """Return each row's item number, and the ids in order of first appearance."""
+    codes, distinct = pd.factorize(column)
+    values = distinct.tolist()
+    keys = np.array([*map(as_key, values), ""], dtype=object)
+    if (blank := (keys == "")[codes]).any():
+        raise InputError(
+            f"{describe_cell(column[blank])}, but every row needs an id. Fill or remove the row."
+        )
+    merged, _ = pd.factorize(keys[:-1])
+    ids = [values[first] for first in np.unique(merged, return_index=True)[1]]
+    return merged[codes], [value.strip() if isinstance(value, str) else value for value in ids]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class SortedRows:
+    """A table's rows ordered by item and then by time. Each array has one entry for each row."""
+
+    ids: list[Hashable]
+    rows: np.ndarray
+    items: np.ndarray
+    stamps: pd.Index
+
+    @classmethod
+    def sort(cls, rows: np.ndarray, id_column: pd.Series | None, stamps: pd.Index | None) -> "SortedRows":
+        """Order the rows, refusing a repeated time. Without stamps, each item's rows count from 0."""
+        items, ids = (np.zeros(len(rows), int), [None]) if id_column is None else number_items(id_column)
+        if stamps is None:
+            stamps = pd.Index(pd.Series(items).groupby(items).cumcount())
+        readings = Grid("us" if isinstance(stamps, pd.DatetimeIndex) else "step").readings(stamps)
+        order = np.lexsort((readings, items))
+        result = cls(list(ids), rows[order], items[order], stamps[order])
+        if (repeats := (np.diff(readings[order]) == 0) & result.same_item).any():
+            at = int(repeats.argmax())
+            raise InputError(
+                f"The time {result.describe(at)} is repeated in row {result.rows[at + 1] + 1}. Remove or "
+                "merge the repeats. If the rows belong to different series, name the column of their names "
+                "with id_col / --id-col; if the clocks went back, give the times a zone or a UTC offset."
+            )
+        return result
+
+    @property
+    def same_item(self) -> np.ndarray:
+        """Whether each row belongs to the same item as the next."""
+        return np.diff(self.items) == 0
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """Where each item's rows start, and where the last item's end."""
+        return np.searchsorted(self.items, np.arange(len(self.ids) + 1))
+
+    def describe(self, at: int) -> str:
+        """Name a row's time, item and place in the table."""
+        return f"{self.stamps[at]}{of_item(self.ids[self.items[at]])} (row {self.rows[at] + 1})"
+
+    def steps_on(self, frequency: str | int | None) -> np.ndarray:
+        """Return each row's position on its item's grid, refusing times that do not belong on it."""
+        grid, same_item, bounds = Grid.of(frequency), self.same_item, self.bounds
+        ticks, phases = grid.locate(grid.readings(self.stamps))
+        gaps = np.diff(ticks)
+        astray = ~grid.allows(phases)
+        astray[1:] |= same_item & ((gaps % grid.size != 0) | (np.diff(phases) != 0) | (gaps == 0))
+        if astray.any():
+            raise InputError(
+                f"The time {self.describe(int(astray.argmax()))} does not fit the frequency {frequency!r}: "
+                "the times are irregular or have another frequency. Correct the row, or resample the table."
+            )
+        # A few rows may all be followed by gaps; more than that are a coarser series.
+        if same_item.sum() >= 4 and gaps[same_item].min() > grid.size:
+            raise InputError(
+                f"The model was fitted at the frequency {frequency!r}, but no two rows of this table are "
+                "that close. Give it data of the same frequency, or fit again."
+            )
+        steps = (ticks - ticks[bounds[self.items]]) // grid.size
+        total = (steps[bounds[1:] - 1] + 1.0).sum()
+        if total > max(ALWAYS_ALLOWED_STEPS, MAX_STEPS_PER_ROW * len(steps)):
+            at = int(np.where(same_item, gaps, 0).argmax())
+            raise InputError(
+                f"At the frequency {frequency!r}, {len(steps):,} rows would spread over {total:,.0f} steps. "
+                f"The longest gap is from {self.describe(at)} to {self.describe(at + 1)}. Correct those "
+                "times, or resample the table."
+            )
+        return steps
+
+    def per_item(self, encoded: np.ndarray, name: Hashable) -> np.ndarray:
+        """Reduce a static column from (row, feature) to (item, feature), refusing one that varies."""
+        starts = self.bounds[:-1]
+        low, high = np.fmin.reduceat(encoded, starts), np.fmax.reduceat(encoded, starts)
+        if (varies := (low < high).any(axis=1)).any():
+            raise InputError(
+                f"The static column {name!r} varies{of_item(self.ids[varies.argmax()])}. "
+                "Make it constant, or pass it as known or past instead."
+            )
+        return low
+
+    def to_items(
+        self,
+        frequency: str | int | None,
+        timed: tuple[np.ndarray, np.ndarray, np.ndarray],
+        static: np.ndarray,
+    ) -> list[Item]:
+        """Spread the rows' values, known and past features over one long grid, and cut it into items."""
+        grid, steps, bounds = Grid.of(frequency), self.steps_on(frequency), self.bounds
+        lengths = steps[bounds[1:] - 1] + 1
+        edges = np.concatenate([[0], np.cumsum(lengths)])
+        ticks, phases = grid.locate(grid.readings(self.stamps[bounds[:-1]]))
+        ticks = np.repeat(ticks - grid.size * edges[:-1], lengths) + grid.size * np.arange(edges[-1])
+        index = grid.index(grid.start_of(ticks) + np.repeat(phases, lengths), like=self.stamps)
+        values, known, past = spread = [np.full((edges[-1], part.shape[1]), np.nan) for part in timed]
+        for whole, part in zip(spread, timed, strict=True):
+            whole[edges[self.items] + steps] = part
+        items = []
+        for number, item_id in enumerate(self.ids):
+            span, own = slice(*edges[number : number + 2]), slice(*bounds[number : number + 2])
+            times = pd.RangeIndex(lengths[number]) if frequency is None else index[span]
+            arrays = values[span], known[span], past[span], static[number], self.rows[own], steps[own]
+            items.append(Item(item_id, times, *arrays))
+        return items

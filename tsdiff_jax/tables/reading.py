@@ -1,0 +1,194 @@
+"""Read a table from a file as people save it."""
+
+import collections
+import csv
+import dataclasses
+import gzip
+import io
+import itertools
+import re
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from python_calamine import CalamineError
+
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.tables import cells
+from tsdiff_jax.tables.columns import DEFAULT_ID, TIME_NAMES, as_pandas, find_time_column, listing, simplify
+from tsdiff_jax.tables.header import SAMPLE_ROWS, find_header
+
+# Commas come last because a tie means that they are decimal marks.
+_SEPARATORS = ("\t", ";", "|", ",")
+_UNREADABLE = (OSError, EOFError, ValueError, csv.Error, zlib.error, zipfile.BadZipFile, pa.ArrowException)
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadOptions:
+    """Answers to what a file can leave open. None means that the file has to settle it.
+
+    Attributes:
+        decimal: The decimal mark, "." or ",".
+        header: Whether the table starts with a row of names.
+        sheet: The name of the sheet to read from a workbook.
+        text: Columns to keep as written, such as an id column in which 1.1 and 1.10 differ.
+    """
+
+    decimal: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    text: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"decimal / --decimal must be '.' or ',', not {self.decimal!r}.")
+
+
+def read_table(path: str | Path, *, options: ReadOptions = ReadOptions()) -> pd.DataFrame:
+    """Read CSV, TSV or txt (gzipped too), Parquet, xlsx or .npy. Names, text and dates stay as written."""
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
+    name = path.name.lower()
+    try:
+        if name.removesuffix(".gz").endswith((".csv", ".tsv", ".txt")):
+            return _read_text(path, options)
+        if name.endswith(".xlsx"):
+            return _read_workbook(path, options)
+        if name.endswith((".parquet", ".pq")):
+            return pd.read_parquet(path)
+        if name.endswith(".npy"):
+            return as_pandas(np.load(path, allow_pickle=False)).rename(columns=str)
+        raise InputError(
+            "This kind of file is not read. Use .csv, .tsv, .txt (or .gz), .parquet, .xlsx or .npy."
+        )
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it again as 'CSV UTF-8'.") from error
+    except pd.errors.ParserError as error:
+        cause = str(error).split("C error: ")[-1].strip()
+        raise InputError(f"{path}: {cause}. Put quotes around cells that hold the separator.") from error
+    except (*_UNREADABLE, CalamineError) as error:
+        raise InputError(f"{path} cannot be read ({error}). Check it, or save it again.") from error
+
+
+def _read_text(path: Path, options: ReadOptions) -> pd.DataFrame:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+        text = file.read()
+    if "\0" in text:
+        raise InputError("The file holds NUL bytes, so it is not UTF-8 text. Save it again as 'CSV UTF-8'.")
+    text = re.sub(r"\A(?:sep=.\n)?(?: *\n)*", "", text, count=1).rstrip(" \n")
+    if not text:
+        raise InputError("The file is empty. Export it again.")
+    sample = [line for line in itertools.islice(io.StringIO(text[:2_000_000]), SAMPLE_ROWS) if line.strip()]
+    separator, width = _find_separator(sample, options.decimal)
+    chunks = pd.read_csv(
+        io.BytesIO(text.encode()),
+        sep=r"\s+" if separator == " " else separator,
+        names=range(width),
+        dtype="str",
+        na_filter=False,
+        skipinitialspace=True,
+        skip_blank_lines=width > 1,  # In a single column, an empty line is how a missing value is saved.
+        chunksize=max(1, 2_000_000 // width),
+    )
+    return _to_table(pd.concat(chunks, ignore_index=True), options, separator)
+
+
+def _find_separator(lines: list[str], decimal: str | None) -> tuple[str, int]:
+    """Return the separator that splits the most lines alike, and the number of columns."""
+
+    def widths(separator: str) -> list[int]:
+        stripped = (line.strip(" \n") for line in lines)
+        return [len(row) for row in csv.reader(stripped, delimiter=separator, skipinitialspace=True)] or [1]
+
+    def agreement(separator: str) -> float:
+        counts = collections.Counter(width for width in widths(separator) if width > 1)
+        return max(counts.values(), default=0) / len(widths(separator))
+
+    def is_value(cell: str) -> bool:
+        return bool(re.fullmatch(cells.ANY_NUMBER, cell)) or cell.lower() in cells.MISSING
+
+    # One name over lines such as 12,5 is one column with decimal commas.
+    one_name = not any(mark in lines[0] for mark in _SEPARATORS) and not re.search(r"\d\s+[-\d]", lines[0])
+    if (one_name or decimal == ",") and all(is_value(line.strip("\n ")) for line in lines[1:]):
+        return ";", max(widths(";"))
+    separator = max(_SEPARATORS, key=agreement)
+    if not agreement(separator) and all(map(is_value, lines[-1].split())) and agreement(" ") > 0.5:
+        separator = " "
+    rows = widths(separator)
+    usual = collections.Counter(rows).most_common(1)[0][0]
+    # A row wider than both the header and its fellows has an unquoted separator, which shifts its cells.
+    return separator, max(usual, *rows[: rows.index(usual) + 1])
+
+
+def _read_workbook(path: Path, options: ReadOptions) -> pd.DataFrame:
+    sheets = pd.read_excel(
+        path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine"
+    )
+    chosen = [name for name in sheets if name == options.sheet]
+    if options.sheet is None:
+        chosen = [name for name, sheet in sheets.items() if _count_numbers(sheet) >= 3] or list(sheets)[:1]
+    if len(chosen) != 1:
+        raise InputError(f"The workbook has the sheets {listing(sheets)}. Choose one with sheet / --sheet.")
+    sheet = sheets[chosen[0]].astype("str").fillna("")
+    used = (sheet != "").to_numpy()
+    if not used.any():
+        raise InputError(f"The sheet {chosen[0]!r} is empty. Export it again.")
+    sheet = sheet.iloc[used.any(axis=1).argmax() :, used.any(axis=0).argmax() :]
+    # Numeric cells reach us with a point, whatever the workbook shows.
+    return _to_table(sheet, dataclasses.replace(options, decimal="."), None)
+
+
+def _count_numbers(sheet: pd.DataFrame) -> int:
+    return int(cells.as_text(pd.Series(sheet.to_numpy().ravel())).str.fullmatch(cells.ANY_NUMBER).sum())
+
+
+def _to_table(sheet: pd.DataFrame, options: ReadOptions, separator: str | None) -> pd.DataFrame:
+    """Give a sheet of text cells its column names and its numbers."""
+    header, start = find_header(sheet, options.header)
+    names = (
+        [str(n) for n in range(sheet.shape[1])] if header is None else list(sheet.iloc[header].str.strip())
+    )
+    body = sheet.iloc[start:].set_axis(names, axis="columns").reset_index(drop=True)
+    body = body.loc[:, [name != "" or cells.as_text(column).ne("").any() for name, column in body.items()]]
+    if (repeated := body.columns.duplicated()).any():
+        name = body.columns[repeated.argmax()]
+        raise InputError(
+            f"Two columns are named {name!r}. Rename or remove one."
+            if name
+            else "Several columns have no name. Name them, and quote any cell that holds the separator."
+        )
+    if body.empty:
+        raise InputError("There are no rows of data below the column names. Export the file again.")
+    text = {name: cells.as_text(column) for name, column in body.items()}
+    _refuse_totals(next(iter(text.values())))
+    decimal = options.decimal or cells.decimal_mark(text.values(), separator=separator)
+    verbatim = {simplify(name) for name in (DEFAULT_ID, *TIME_NAMES, *options.text)}
+    columns = {name: _typed(text[name], decimal, simplify(name) in verbatim) for name in text}
+    table = pd.DataFrame({name: body[name] if typed is None else typed for name, typed in columns.items()})
+    # Without a time column a row's place is its time, so an empty row is a gap and has to stay.
+    empty = np.logical_and.reduce([(column == "").to_numpy() for column in text.values()])
+    if empty.any() and find_time_column(table, list(text)) is not None:
+        return _to_table(sheet.drop(sheet.index[start:][empty]), options, separator)
+    return table
+
+
+def _typed(text: pd.Series, decimal: str, verbatim: bool) -> pd.Series | None:
+    """Return a column as numbers, or None if that would lose a word or a spelling that matters."""
+    if text.str.fullmatch("0|-?[1-9][0-9]{0,17}").all():
+        return text.astype("int64[pyarrow]").astype("int64")
+    if verbatim or text.str.fullmatch("0[0-9]+|[0-9]{16,}").any():
+        return None
+    numbers = cells.parse_numbers(text, decimal)
+    return numbers if cells.without_missing(text[numbers.isna()]).empty else None
+
+
+def _refuse_totals(first_column: pd.Series) -> None:
+    totals = first_column[first_column.str.fullmatch("(?i:(?:grand )?totals?|sum):?")]
+    if list(totals.index) == [len(first_column) - 1]:
+        raise InputError(f"{cells.describe_cell(totals)}: a row of totals is not a time step. Remove it.")

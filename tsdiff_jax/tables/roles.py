@@ -1,0 +1,68 @@
+"""Give every column of a table its role, from what the user said and what the cells hold."""
+
+import dataclasses
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.tables.cells import holds_numbers, to_numbers
+from tsdiff_jax.tables.columns import (
+    DEFAULT_ID,
+    Label,
+    Roles,
+    find_column,
+    find_time_column,
+    listing,
+    require_column,
+    simplify,
+)
+
+
+def assign_roles(frame: pd.DataFrame, roles: Roles) -> dict[str, tuple[Label, ...]]:
+    """Return the labels under each role of `Roles`, and under "left_out" those that have none."""
+    taken: dict[Label, str] = {}
+    names = [field.name for field in dataclasses.fields(roles) if field.name != "day_first"]
+    for role in names:
+        given = getattr(roles, role)
+        for name in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
+            if name is None:
+                continue
+            label = _plain(require_column(frame, name, role.removesuffix("_col")).name)
+            if taken.setdefault(label, role) != role:
+                raise InputError(f"Column {label!r} is given as both {taken[label]} and {role}. Choose one.")
+
+    def having(role: str) -> tuple[Label, ...]:
+        return tuple(label for label in taken if taken[label] == role)
+
+    def free() -> list[Label]:
+        return [label for label in frame.columns if label not in taken]
+
+    if not having("id_col") and (found := find_column(frame, DEFAULT_ID)) is not None:
+        taken.setdefault(found, "id_col")
+    if not having("time_col") and (found := find_time_column(frame, free(), *having("id_col"))) is not None:
+        taken[found] = "time_col"
+    for label in having("target"):
+        if np.isnan(to_numbers(frame[label])).all():
+            raise InputError(f"The target column {label!r} has no values to learn from. Fill it, or drop it.")
+    if not having("target"):
+        taken |= {label: "target" for label in free() if _is_channel(frame[label])}
+    if not having("target"):
+        raise InputError(
+            f"The table has no column of numbers to model; its columns are {listing(frame.columns)}. "
+            "Check that the values are there, as plain numbers without units."
+        )
+    return {role: having(role) for role in names} | {"left_out": tuple(free())}
+
+
+def _plain(label: Label) -> Label:
+    return int(label) if isinstance(label, np.integer) else label
+
+
+def _is_channel(column: pd.Series) -> bool:
+    if not holds_numbers(column):
+        return False
+    numbers = to_numbers(column)
+    row_numbers = simplify(column.name) in ("", "unnamed:0") and (numbers % 1 == 0).all()
+    return not row_numbers and not np.isnan(numbers).all()

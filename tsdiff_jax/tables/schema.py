@@ -1,0 +1,224 @@
+"""What a fitted model remembers about its table, and what it does with later ones."""
+
+import dataclasses
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.tables.cells import MISSING, as_key, as_text
+from tsdiff_jax.tables.columns import (
+    Label,
+    Roles,
+    Table,
+    find_column,
+    find_time_column,
+    flatten,
+    listing,
+    require_column,
+)
+from tsdiff_jax.tables.covariates import encode, find_categories
+from tsdiff_jax.tables.filling import fill_table
+from tsdiff_jax.tables.frequency import Grid, infer_grid
+from tsdiff_jax.tables.future import find_future_rows
+from tsdiff_jax.tables.items import Item, SortedRows, of_item, stable_hash
+from tsdiff_jax.tables.roles import assign_roles
+from tsdiff_jax.tables.stamps import parse_stamps
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    """The role of each column of a table, and its time axis.
+
+    Attributes:
+        frequency: A pandas offset alias for dates, an integer for step numbers, None with no time axis.
+        categories: (column, categories) pairs for the covariates that are one-hot encoded.
+        left_out: The columns that had no role.
+        day_first: The order of day and month, kept for later tables too short to settle it.
+    """
+
+    targets: tuple[Label, ...]
+    known: tuple[Label, ...] = ()
+    past: tuple[Label, ...] = ()
+    static: tuple[Label, ...] = ()
+    id_col: Label | None = None
+    time_col: Label | None = None
+    frequency: str | int | None = None
+    categories: tuple[tuple[Label, tuple[str, ...]], ...] = ()
+    left_out: tuple[Label, ...] = ()
+    day_first: bool | None = None
+
+    @classmethod
+    def infer(cls, table: Table, roles: Roles = Roles()) -> "Schema":  # noqa: B008
+        """Work out a table's schema from what the user said and what the cells hold."""
+        frame = flatten(table)
+        labels = assign_roles(frame, roles)
+        covariates = (*labels["known"], *labels["past"], *labels["static"])
+        schema = cls(
+            targets=labels["target"],
+            known=labels["known"],
+            past=labels["past"],
+            static=labels["static"],
+            id_col=next(iter(labels["id_col"]), None),
+            time_col=next(iter(labels["time_col"]), None),
+            categories=tuple((name, found) for name in covariates if (found := find_categories(frame[name]))),
+            left_out=labels["left_out"],
+            day_first=roles.day_first,
+        )
+        if schema.time_col is None:
+            return schema
+        rows, day_first = schema._sort(frame)
+        if not rows.same_item.any():
+            raise InputError(f"One time in {schema.time_col!r} for each series shows no frequency. Add rows.")
+        frequency = infer_grid(rows.stamps, rows.same_item).frequency(rows.stamps[0])
+        rows.steps_on(frequency)  # Refuses times that are irregular.
+        return dataclasses.replace(schema, frequency=frequency, day_first=day_first)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the schema as plain JSON values."""
+        return {name: _nest(value, list) for name, value in dataclasses.asdict(self).items()}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "Schema":
+        """Rebuild a schema from `to_json`."""
+        try:
+            schema = cls(**{name: _nest(value, tuple) for name, value in saved.items()})
+            Grid.of(schema.frequency)
+        except (AttributeError, TypeError, ValueError) as error:
+            raise InputError(
+                f"The saved description of the table is damaged ({error}). Fit again."
+            ) from error
+        return schema
+
+    def describe(self) -> str:
+        """Say in one line how the table was understood."""
+        parts = ["no time column" if self.time_col is None else f"time {self.time_col!r}"]
+        if self.frequency is not None:
+            parts[0] += f", frequency {self.frequency}"
+        if self.id_col is not None:
+            parts.append(f"id {self.id_col!r}")
+        count = len(self.targets)
+        parts.append(f"{count} channel{'s' * (count != 1)}: {listing(self.targets)}")
+        others = {"known": self.known, "past": self.past, "static": self.static, "left out": self.left_out}
+        return "; ".join(parts + [f"{role}: {listing(labels)}" for role, labels in others.items() if labels])
+
+    def split(self, table: Table) -> list[Item]:
+        """Return the items of the fitted table, or of a later one, in order of first appearance."""
+        frame, categories = flatten(table), dict(self.categories)
+        values = encode(frame, self.targets, {}, "target")
+        known = encode(frame, self.known, categories, "known")
+        past = encode(frame, self.past, categories, "past")
+        rows, _ = self._sort(frame)
+        static = [np.empty((len(rows.ids), 0))]
+        for name in self.static:
+            static.append(rows.per_item(encode(frame, [name], categories, "static")[rows.rows], name))
+        timed = values[rows.rows], known[rows.rows], past[rows.rows]
+        return rows.to_items(self.frequency, timed, np.concatenate(static, axis=1))
+
+    def future_index(self, item: Item, horizon: int) -> pd.Index:
+        """Return the `horizon` times that follow an item, on its own calendar."""
+        if self.frequency is None:
+            return pd.RangeIndex(len(item.index), len(item.index) + horizon)
+        grid = Grid.of(self.frequency)
+        return grid.index(grid.following(item.index, horizon), like=item.index)
+
+    def future_known(self, future: Table | None, items: Sequence[Item], horizon: int) -> list[np.ndarray]:
+        """Return each item's known covariates over the horizon, (horizon, feature), from a future table."""
+        if not self.known:
+            if future is not None:
+                raise InputError(
+                    "A future table was given, but no column is known. Name some with known / --known."
+                )
+            return [np.empty((horizon, 0)) for _ in items]
+        if future is None:
+            raise InputError(
+                f"The known columns {listing(self.known)} need values for the next {horizon} steps. "
+                "Pass a table of them with future / --future."
+            )
+        try:
+            frame = flatten(future)
+            frame = frame.iloc[find_future_rows(self._sort(frame)[0], items, self.frequency, horizon)]
+            blocks = [encode(frame, [name], dict(self.categories), "known") for name in self.known]
+            for name, block in zip(self.known, blocks, strict=True):
+                if (gaps := np.isnan(block[:, 0])).any():
+                    number, step = divmod(int(gaps.argmax()), horizon)
+                    time = self.future_index(items[number], horizon)[step]
+                    raise InputError(
+                        f"{name!r} has no value at {time}{of_item(items[number].id)}. Fill it in."
+                    )
+        except InputError as error:
+            raise InputError(f"In the future table: {error}") from None
+        return list(np.concatenate(blocks, axis=1).reshape(len(items), horizon, -1))
+
+    def calendar(self, index: pd.Index) -> np.ndarray:
+        """Return float32 (time, feature): (cos, sin) pairs whose periods depend on the frequency alone."""
+        return Grid.of(self.frequency).calendar(index)
+
+    @property
+    def seasons(self) -> tuple[int, ...]:
+        """The natural cycle lengths in steps, ascending."""
+        return Grid.of(self.frequency).seasons
+
+    def fill(
+        self,
+        table: Table,
+        items: Sequence[Item],
+        filled: Sequence[np.ndarray],
+        extra: Mapping[str, Sequence[np.ndarray]] | None = None,
+    ) -> pd.DataFrame:
+        """Return the table with only its missing target cells replaced.
+
+        `filled[i]` is (time, channel) on `items[i].index`. Each `extra` entry has the same layout and
+        adds a column NAME-KEY for every target.
+        """
+        return fill_table(table, self.targets, items, filled, extra or {})
+
+    def _sort(self, frame: pd.DataFrame) -> tuple[SortedRows, bool | None]:
+        ids = None if self.id_col is None else require_column(frame, self.id_col, "id")
+        times = None if self.time_col is None else self._time_column(frame, self.time_col)
+        used = self._rows_in_use(frame, ids if times is None else times)
+        stamps, day_first = None, self.day_first
+        if times is not None:
+            stamps, day_first = parse_stamps(times.iloc[used], day_first)
+            stamps = stamps.rename(None if times.name in ("", "index", "(index)") else times.name)
+            dated = isinstance(stamps, pd.DatetimeIndex)
+            if self.frequency is not None and dated != isinstance(self.frequency, str):
+                found, fitted = ("dates", "step numbers") if dated else ("step numbers", "dates")
+                raise InputError(
+                    f"Column {times.name!r} holds {found}, but the model was fitted on {fitted}."
+                )
+        return SortedRows.sort(used, None if ids is None else ids.iloc[used], stamps), day_first
+
+    def _time_column(self, frame: pd.DataFrame, name: Label) -> pd.Series:
+        """Find the time column, which a later table may keep in its index or under another name."""
+        label = find_column(frame, name)
+        if label is None:
+            taken = {*self.targets, *self.known, *self.past, *self.static, *self.left_out, self.id_col}
+            label = find_time_column(frame, [label for label in frame.columns if label not in taken])
+        return require_column(frame, name if label is None else label, "time")
+
+    def _rows_in_use(self, frame: pd.DataFrame, key: pd.Series | None) -> np.ndarray:
+        """Return the positions of all rows but those with neither a time (or id) nor a value."""
+        if key is None:
+            return np.arange(len(frame))
+        blank = key.isna().to_numpy() if key.dtype.kind in "iufM" else (as_text(key) == "").to_numpy()
+        spacers = frame[blank]
+        for name in (*self.targets, *self.known, *self.past) if blank.any() else ():
+            if (label := find_column(frame, name)) is not None:
+                spacers = spacers[as_text(spacers[label]).str.lower().isin(MISSING)]
+        if len(spacers) == len(frame):
+            raise InputError(f"Column {key.name!r} is empty in every row. Fill it in.")
+        return np.delete(np.arange(len(frame)), spacers.index)
+
+
+def step_number(schema: Schema, label: Hashable) -> int:
+    """Return a number in [0, 2**32) for an index label, whatever its resolution, zone or process."""
+    if isinstance(schema.frequency, str):
+        return stable_hash(int(pd.Timestamp(label).to_datetime64().astype("datetime64[us]").astype(np.int64)))
+    return stable_hash(as_key(label))
+
+
+def _nest(value: Any, container: type) -> Any:
+    return container(_nest(part, container) for part in value) if isinstance(value, list | tuple) else value

@@ -1,0 +1,85 @@
+"""Write results whole or not at all."""
+
+import contextlib
+import os
+import sys
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.tables.cells import ANY_NUMBER
+
+_EXTENSIONS = {
+    "table": (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ".parquet", ".pq"),
+    "plot": (".png", ".svg", ".pdf", ".jpg", ".jpeg"),
+}
+
+
+def check_output(path: str | Path, *, inputs: Sequence[Path] = (), kind: Literal["table", "plot"]) -> None:
+    """Refuse a path that could not or should not be written, before any work is spent on it."""
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    if not path.name.lower().endswith(_EXTENSIONS[kind]):
+        raise InputError(f"Cannot write a {kind} to {path}. End the name in {', '.join(_EXTENSIONS[kind])}.")
+    if not path.parent.is_dir():
+        raise InputError(f"The folder {path.parent} does not exist. Create it, or write somewhere else.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"The folder {path.parent} is not writable. Write somewhere else.")
+    if path.exists() and any(Path(source).exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"Writing {path} would overwrite an input. Choose another name.")
+
+
+@contextlib.contextmanager
+def atomic_path(path: str | Path) -> Iterator[Path]:
+    """Yield a temporary sibling with the same suffix, which replaces `path` only if the block succeeds."""
+    path = Path(path)
+    temporary = path.with_name(f".{uuid.uuid4().hex[:12]}{''.join(path.suffixes[-2:])}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path} ({error.strerror or error}). Write somewhere else.") from error
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_table(frame: pd.DataFrame, path: str | Path | None) -> None:
+    """Write a frame in the format of the path's extension, or as CSV on standard output for None."""
+    if frame.index.names != [None] or frame.index.dtype.kind not in "iu":
+        frame = frame.reset_index(allow_duplicates=True)
+    if path is None:
+        _for_spreadsheets(frame).to_csv(sys.stdout, index=False, lineterminator="\n")
+        return
+    check_output(path, kind="table")
+    name = Path(path).name.lower()
+    with atomic_path(path) as temporary:
+        if name.endswith((".parquet", ".pq")):
+            mixed = [label for label in frame if pd.api.types.infer_dtype(frame[label]).startswith("mixed")]
+            frame.astype(dict.fromkeys(mixed, "str")).rename(columns=str).to_parquet(temporary, index=False)
+        else:
+            separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+            _for_spreadsheets(frame).to_csv(temporary, sep=separator, index=False, lineterminator="\n")
+
+
+def _for_spreadsheets(frame: pd.DataFrame) -> pd.DataFrame:
+    columns = {number: _spell(column) for number, (_, column) in enumerate(frame.items())}
+    names = _defuse(pd.Series([str(name) for name in frame.columns], dtype="str"))
+    return pd.DataFrame(columns).set_axis(list(names), axis="columns")
+
+
+def _spell(column: pd.Series) -> pd.Series:
+    if column.dtype.kind == "f":
+        # One gap turns a column of counts into floats, but an observed 138 should stay 138.
+        return column.astype("str").str.removesuffix(".0")
+    return column if column.dtype.kind in "iubMm" else _defuse(column.astype("str"))
+
+
+def _defuse(text: pd.Series) -> pd.Series:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    formula = text.str.match(r"\s*[-=+@]|[\t\r]") & ~text.str.fullmatch(rf"\s*(?:{ANY_NUMBER}|-+)\s*")
+    return text.mask(formula, "'" + text)
