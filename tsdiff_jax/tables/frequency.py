@@ -16,7 +16,7 @@ _MONTHLY: tuple[Unit, ...] = ("MS", "ME", "BME", "BMS")
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
 _MONDAY = np.datetime64("1970-01-05")
-_PERIODS = {"second": 60, "minute": 60, "hour": 24, "dayofweek": 7, "dayofyear": 366, "week": 53, "month": 12}
+_PERIODS = {"second": 60, "minute": 60, "hour": 24, "day_of_week": 7, "day_of_year": 366, "week": 53, "month": 12}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Grid:
             return to_offset(pd.Timedelta(self.size, "us")).freqstr
         count, name = self.size, str(self.unit)
         if self.unit == "D" and count % 7 == 0:
-            count, name = count // 7, f"W-{_WEEKDAYS[stamp.dayofweek]}"
+            count, name = count // 7, f"W-{_WEEKDAYS[stamp.day_of_week]}"
         elif self.unit in _MONTHLY and count % 12 == 0:
             count, name = count // 12, f"{name.replace('M', 'Y')}-{_MONTHS[stamp.month - 1]}"
         elif self.unit in _MONTHLY and count % 3 == 0:
@@ -130,11 +130,11 @@ class Grid:
     def _calendar_fields(self) -> tuple[str, ...]:
         if self.unit == "us":
             fine = (("second", 60 * _SECOND), ("minute", _HOUR))
-            return (*(field for field, cycle in fine if self.size < cycle), "hour", "dayofweek")
+            return (*(field for field, cycle in fine if self.size < cycle), "hour", "day_of_week")
         if self.unit == "D":
-            return ("dayofweek",) if self.size % 7 else ("week",)
+            return ("day_of_week",) if self.size % 7 else ("week",)
         if self.unit == "B":
-            return ("dayofweek", "dayofyear")
+            return ("day_of_week", "day_of_year")
         return ("month",) if self.unit in _MONTHLY and self.size % 12 else ()
 
 
