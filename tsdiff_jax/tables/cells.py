@@ -46,8 +46,8 @@ def without_missing(text: pd.Series) -> pd.Series:
 
 
 def is_zero_padded(text: pd.Series) -> bool:
-    """Tell whether some cell is a code such as 007, which a number could not spell."""
-    return bool(text.str.fullmatch("0[0-9]+").any())
+    """Tell whether the cells are codes of one width, such as 007 and 112."""
+    return bool(text.str.fullmatch("0[0-9]+").any() and text.str.len().nunique() == 1)
 
 
 def has_number_type(column: pd.Series) -> bool:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables.cells import ANY_NUMBER, MISSING
+from tsdiff_jax.tables.columns import DEFAULT_ID, simplify
 from tsdiff_jax.tables.stamps import DATE
 
 SAMPLE_ROWS = 200
@@ -21,7 +22,8 @@ def find_header(sheet: pd.DataFrame, header: bool | None) -> tuple[int | None, i
     cells = np.char.strip(sheet.head(SAMPLE_ROWS).to_numpy(dtype="U40"))
     kinds = np.vectorize(_kind)(cells)
     # The lower half of the sample shows what each column holds.
-    body = kinds[len(kinds) // 2 :]
+    body = kinds[(kinds != _EMPTY).any(axis=1)]
+    body = body[len(body) // 2 :]
     numbers, dates, words = ((body == kind).sum(axis=0) for kind in (_NUMERIC, _DATED, _WORD))
     dated, typed = dates > numbers + words, numbers + dates > words
     misfits = (kinds[:, typed] == _WORD).sum(axis=1)
@@ -43,7 +45,9 @@ def find_header(sheet: pd.DataFrame, header: bool | None) -> tuple[int | None, i
         if header is None and fractions and not dated.any() and 2 * misfits[row] <= typed.sum():
             raise _undecided(cells[row])
         return row, row + 1
-    if header or _numbers_are_names(cells[start:, typed], dated[typed]):
+    if header or simplify(DEFAULT_ID) in map(simplify, cells[start]):
+        return start, start + 1
+    if _numbers_are_names(cells[start:, typed], dated[typed]):
         return start, start + 1
     # Rows of missing values at the top are data; only a title is not.
     titles = np.flatnonzero((kinds[:start] == _WORD).any(axis=1))

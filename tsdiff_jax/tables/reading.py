@@ -185,7 +185,9 @@ def _typed(text: pd.Series, decimal: str, verbatim: bool) -> pd.Series | None:
     if verbatim or text.str.fullmatch("0[0-9]+|[0-9]{16,}").any():
         return None
     numbers = cells.parse_numbers(text, decimal)
-    return numbers if cells.without_missing(text[numbers.isna()]).empty else None
+    # With no number in sight, "NA" and "None" may well be meant as words.
+    words = text[text != ""] if numbers.isna().all() else cells.without_missing(text[numbers.isna()])
+    return numbers if words.empty else None
 
 
 def _refuse_totals(first_column: pd.Series) -> None:

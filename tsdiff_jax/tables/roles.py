@@ -47,7 +47,7 @@ def assign_roles(frame: pd.DataFrame, roles: Roles) -> dict[str, tuple[Label, ..
         if np.isnan(to_numbers(frame[label])).all():
             raise InputError(f"The target column {label!r} has no values to learn from. Fill it, or drop it.")
     if not having("target"):
-        taken |= {label: "target" for label in free() if _is_channel(frame[label])}
+        taken |= {label: "target" for label in free() if _is_channel(frame[label], alone=frame.shape[1] == 1)}
     if not having("target"):
         raise InputError(
             f"The table has no column of numbers to model; its columns are {listing(frame.columns)}. "
@@ -60,9 +60,9 @@ def _plain(label: Label) -> Label:
     return int(label) if isinstance(label, np.integer) else label
 
 
-def _is_channel(column: pd.Series) -> bool:
+def _is_channel(column: pd.Series, *, alone: bool) -> bool:
     if not holds_numbers(column):
         return False
     numbers = to_numbers(column)
-    row_numbers = simplify(column.name) in ("", "unnamed:0") and (numbers % 1 == 0).all()
+    row_numbers = not alone and simplify(column.name) in ("", "unnamed:0") and (numbers % 1 == 0).all()
     return not row_numbers and not np.isnan(numbers).all()

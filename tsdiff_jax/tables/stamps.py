@@ -48,9 +48,7 @@ def parse_stamps(column: pd.Series, day_first: bool | None) -> tuple[pd.Index, b
         _refuse(column[column.isna()])
     if isinstance(column.dtype, pd.PeriodDtype):
         return pd.DatetimeIndex(column.dt.to_timestamp()), day_first
-    if isinstance(column.dtype, pd.DatetimeTZDtype) or (
-        isinstance(column.dtype, np.dtype) and column.dtype.kind == "M"
-    ):
+    if column.dtype.kind == "M":
         return pd.DatetimeIndex(column), day_first
     if has_number_type(column):
         return _from_numbers(column), day_first
@@ -59,6 +57,8 @@ def parse_stamps(column: pd.Series, day_first: bool | None) -> tuple[pd.Index, b
     distinct = text.drop_duplicates()
     if distinct.str.fullmatch(r"-?\d{1,18}").all():
         return _from_numbers(text.astype("int64")), day_first
+    if distinct.str.fullmatch(r"-?\d+(?:\.0*)?|\d{5}\.\d+").all():
+        return _from_numbers(text.astype("float64")), day_first
     stamps, day_first = _from_text(distinct, day_first)
     return stamps[pd.factorize(text)[0]], day_first
 
