@@ -96,6 +96,12 @@ def test_without_dates_every_step_keeps_its_place(read, content, expected):
     np.testing.assert_array_equal(only_item(read(content)).values, expected)
 
 
+@pytest.mark.filterwarnings("ignore:.*load_merged_cells")
+def test_numbers_typed_as_text_in_a_workbook_do_not_change_true_numbers(tmp_path):
+    pd.DataFrame({"a": ["1.200", "3,5"], "b": [1.234, 2]}).to_excel(tmp_path / "x.xlsx", index=False)
+    assert read_table(tmp_path / "x.xlsx").to_dict("list") == {"a": [1200, 3.5], "b": [1.234, 2]}
+
+
 def test_names_ids_and_text_keep_their_spelling(read):
     table = read("unique_id,ds,001001,note\n007,2021/3/1,1,NA\n1.10,2021/3/2,2,None\n")
     assert table.to_dict("list") == {

@@ -135,13 +135,16 @@ def _read_workbook(path: Path, options: ReadOptions) -> pd.DataFrame:
         chosen = [name for name, sheet in sheets.items() if _count_numbers(sheet) >= 3] or list(sheets)[:1]
     if len(chosen) != 1:
         raise InputError(f"The workbook has the sheets {listing(sheets)}. Choose one with sheet / --sheet.")
-    sheet = sheets[chosen[0]].astype("str").fillna("")
+    stored = sheets[chosen[0]]
+    # Only numbers typed as text have a decimal mark; the true numbers are then spelled to match.
+    typed = stored.map(lambda cell: cell if isinstance(cell, str) else "").rename(columns=lambda n: n + 1)
+    decimal = options.decimal or cells.decimal_mark(cells.as_text(typed[number]) for number in typed)
+    sheet = stored.map(lambda cell: str(cell).replace(".", decimal) if isinstance(cell, float) else str(cell))
     used = (sheet != "").to_numpy()
     if not used.any():
         raise InputError(f"The sheet {chosen[0]!r} is empty. Export it again.")
     sheet = sheet.iloc[used.any(axis=1).argmax() :, used.any(axis=0).argmax() :]
-    # Numeric cells reach us with a point, whatever the workbook shows.
-    return _to_table(sheet, dataclasses.replace(options, decimal="."), None)
+    return _to_table(sheet.astype("str"), dataclasses.replace(options, decimal=decimal), None)
 
 
 def _count_numbers(sheet: pd.DataFrame) -> int:
