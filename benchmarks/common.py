@@ -1,0 +1,20 @@
+"""Where the benchmarks find their data, and how they print."""
+
+import os
+from pathlib import Path
+
+SHARED = Path(os.environ.get("TSDIFF_SHARED", Path(__file__).parents[2] / "shared"))
+
+
+def print_row(*cells: object) -> None:
+    """Print one row of a Markdown table."""
+    print(
+        "| " + " | ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |",
+        flush=True,
+    )
+
+
+def print_header(*names: str) -> None:
+    print()
+    print_row(*names)
+    print("|" + "---|" * len(names))

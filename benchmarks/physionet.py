@@ -1,0 +1,114 @@
+"""Few-step samplers against DDPM, with the published CSDI weights on PhysioNet 2012.
+
+choose: the rule that picks the default sampler, on stays of set b, which neither training nor the test fold holds.
+        Of the candidates that keep the spread of Gaussians of deviation 0.2 to 3 within 7 % on every schedule, take
+        the one with the fewest calls whose CRPS is within 2 % of DDPM's and whose coverage is within 0.02.
+check:  the default against DDPM on the last 96 stays of the test fold, with 16 samples.
+fold:   the default on the whole test fold, with 50 samples.
+"""
+
+import argparse
+import itertools
+import tarfile
+import time
+
+import jax
+import numpy as np
+import pandas as pd
+
+from benchmarks.common import SHARED, print_header, print_row
+from tsdiff_jax import diffusion, evaluation, models, parallel, series
+
+STAYS = 96
+SCHEDULES = diffusion.QuadraticSchedule(), diffusion.LinearSchedule(), diffusion.CosineSchedule()
+CANDIDATES = [
+    sampler
+    for steps in (4, 5, 6, 8)
+    for sampler in (
+        diffusion.DPMSolver(steps),
+        diffusion.DDIM(steps),
+        diffusion.DPMSolver(steps, stochastic=True),
+    )
+]
+
+
+def set_b(features: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first stays of set b in hourly bins (the last reading of each), and a tenth to hold out."""
+    values = np.full((STAYS, 48, len(features)), np.nan)
+    with tarfile.open(SHARED / "data/physionet2012/set-b.tar.gz") as archive:
+        for stay, name in zip(
+            values, sorted(n for n in archive.getnames() if n.endswith(".txt")), strict=False
+        ):
+            for stamp, feature, value in pd.read_csv(archive.extractfile(name)).itertuples(index=False):
+                if feature in features and int(stamp[:2]) < 48:
+                    stay[int(stamp[:2]), features.index(feature)] = value
+    rng, held_out = np.random.default_rng(0), np.zeros(values.shape, bool)
+    for stay, hidden in zip(values, held_out, strict=True):
+        cells = np.flatnonzero(~np.isnan(stay))
+        hidden.flat[rng.choice(cells, len(cells) // 10, replace=False)] = True
+    return values, held_out
+
+
+def gaussian_spread_error(sampler: diffusion.Sampler) -> float:
+    deviations = np.geomspace(0.2, 3, 12)
+
+    def exact(noisy: jax.Array, level: diffusion.Level) -> jax.Array:
+        return level.signal * deviations**2 * noisy / (level.signal**2 * deviations**2 + level.noise**2)
+
+    draws = [
+        diffusion.sample(jax.random.key(0), exact, (200_000, 12), schedule=s, sampler=sampler)
+        for s in SCHEDULES
+    ]
+    return float(np.abs(np.std(draws, axis=1, dtype=float) / deviations - 1).max())
+
+
+def score(
+    sampler: diffusion.Sampler, values: np.ndarray, held_out: np.ndarray, samples: int
+) -> tuple[float, float]:
+    """Print a sampler's row, and return its CRPS and coverage."""
+    model, params = models.import_csdi(np.load(SHARED / "reference/csdi_physionet_weights.npz"))
+    windows = series.stack([series.Window.from_values(stay) for stay in np.where(held_out, np.nan, values)])
+    began = time.perf_counter()
+    paths = models.sample_paths(model, params, windows, num_samples=samples, sampler=sampler).swapaxes(0, 1)
+    seconds, truth = time.perf_counter() - began, np.where(held_out, values, np.nan)
+    crps, coverage = evaluation.quantile_crps(paths, truth), evaluation.range_coverage(paths, truth)
+    calls = len(sampler.levels(model.process.schedule))
+    print_row(
+        type(sampler).__name__, calls, crps, evaluation.mae(paths, truth, method="lower"), coverage, seconds
+    )
+    return crps, coverage
+
+
+def choose(values: np.ndarray, held_out: np.ndarray) -> diffusion.Sampler | None:
+    crps, coverage = score(diffusion.DDPM(), values, held_out, 16)
+    for sampler in itertools.filterfalse(lambda sampler: gaussian_spread_error(sampler) > 0.07, CANDIDATES):
+        its_crps, its_coverage = score(sampler, values, held_out, 16)
+        if its_crps <= 1.02 * crps and abs(its_coverage - coverage) <= 0.02:
+            return sampler
+    return None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("part", choices=["choose", "check", "fold"])
+    part = parser.parse_args().part
+    parallel.use_all_cores()
+    fold = np.load(SHARED / "reference/csdi_physionet_fold0.npz")
+    values, held_out = (
+        set_b(list(fold["features"])) if part == "choose" else (fold["values"], fold["held_out"])
+    )
+    values = (values - fold["mean"]) / fold["std"]
+    print_header("Sampler", "Calls", "CRPS", "MAE", "Coverage", "Seconds")
+    if part == "choose":
+        print("Chosen:", choose(values, held_out))
+    elif part == "check":
+        for sampler in diffusion.DPMSolver(), diffusion.DDPM():
+            score(sampler, values[-STAYS:], held_out[-STAYS:], 16)
+    else:
+        score(diffusion.DPMSolver(), values, held_out, 50)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""Schedules, grids, parameterisations and step rules, and the one scan that joins them."""
+
+from tsdiff_jax.diffusion.grids import Grid, LogSNRGrid, UniformGrid
+from tsdiff_jax.diffusion.losses import L1, MSE, Huber, MinSNRWeighting, NoiseWeighting, masked_mean
+from tsdiff_jax.diffusion.parameterisations import (
+    Parameterisation,
+    PredictClean,
+    PredictNoise,
+    PredictScore,
+    PredictVelocity,
+)
+from tsdiff_jax.diffusion.process import Network, Process
+from tsdiff_jax.diffusion.reverse import Denoiser, Estimate, sample
+from tsdiff_jax.diffusion.samplers import DDIM, DDPM, DPMSolver, Sampler, StepWeights
+from tsdiff_jax.diffusion.schedules import (
+    CosineSchedule,
+    Level,
+    LinearSchedule,
+    QuadraticSchedule,
+    Schedule,
+    VarianceExplodingSchedule,
+)
+
+__all__ = [
+    "DDIM",
+    "DDPM",
+    "L1",
+    "MSE",
+    "CosineSchedule",
+    "DPMSolver",
+    "Denoiser",
+    "Estimate",
+    "Grid",
+    "Huber",
+    "Level",
+    "LinearSchedule",
+    "LogSNRGrid",
+    "MinSNRWeighting",
+    "Network",
+    "NoiseWeighting",
+    "Parameterisation",
+    "PredictClean",
+    "PredictNoise",
+    "PredictScore",
+    "PredictVelocity",
+    "Process",
+    "QuadraticSchedule",
+    "Sampler",
+    "Schedule",
+    "StepWeights",
+    "UniformGrid",
+    "VarianceExplodingSchedule",
+    "masked_mean",
+    "sample",
+]

@@ -1,0 +1,89 @@
+"""The reverse process: the one scan that runs every sampler for every model."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tsdiff_jax.diffusion.samplers import DPMSolver, Sampler, StepWeights
+from tsdiff_jax.diffusion.schedules import Level, Schedule
+
+
+class Estimate(NamedTuple):
+    """A clean estimate with its variance in each cell, which DDPM and DDIM add to their own."""
+
+    clean: Array
+    variance: Array
+
+
+Denoiser = Callable[[Array, Level], Array]
+
+
+def sample(
+    key: Array,
+    denoiser: Callable[[Array, Level], Array | Estimate],
+    shape: tuple[int, ...],
+    *,
+    schedule: Schedule,
+    sampler: Sampler | None = None,
+    start: Array | None = None,
+    return_path: bool = False,
+) -> Array:
+    """Draw one sample by running the reverse process.
+
+    Args:
+        key: the source of all noise.
+        denoiser: any callable `(noisy, level) -> clean estimate`.
+        shape: the shape of the sample.
+        schedule: the noise levels that the denoiser knows.
+        sampler: the step rule and grid; `DPMSolver()` by default.
+        start: the state at the grid's first level, in place of pure noise.
+        return_path: return every state, `(num_steps + 1, *shape)`, from the first to the sample.
+
+    Example:
+        >>> def standard_normal(noisy, level):
+        ...     return level.signal * noisy
+        >>> from tsdiff_jax.diffusion import CosineSchedule
+        >>> sample(jax.random.key(0), standard_normal, (24, 3), schedule=CosineSchedule()).shape
+        (24, 3)
+    """
+    sampler = sampler or DPMSolver()
+    numbers = sampler.levels(schedule)
+    signal, noise = (
+        np.append(scale[numbers], end) for scale, end in zip(schedule.scales(), (1, 0), strict=True)
+    )
+    weights = sampler.weights(signal, noise)
+    start_key, noise_key = jax.random.split(key)
+    if start is None:
+        spread = float(np.hypot(signal[0], noise[0]))
+        start = spread * jax.random.normal(start_key, shape)
+        if sampler.corrected_start:
+            weights.state[0] *= noise[0] / spread
+            weights.estimate[0] = signal[1]
+    stochastic = bool(weights.fresh_noise.any())
+
+    def step(
+        carry: tuple[Array, Array], row: tuple[Level, StepWeights]
+    ) -> tuple[tuple[Array, Array], Array | None]:
+        (state, last_estimate), (level, weight) = carry, row
+        output = denoiser(state, level)
+        estimate = output.clean if isinstance(output, Estimate) else output
+        if estimate.shape != state.shape:
+            raise ValueError(
+                f"The denoiser returned shape {estimate.shape} for an input of shape {state.shape}."
+            )
+        moved = weight.state * state + weight.estimate * estimate + weight.last_estimate * last_estimate
+        fresh = jax.random.normal(jax.random.fold_in(noise_key, level.number), state.shape, state.dtype)
+        if isinstance(output, Estimate) and sampler.takes_variance:
+            # The law of total variance (Bao et al. 2022), which holds on any grid.
+            moved += jnp.sqrt(weight.fresh_noise**2 + weight.estimate**2 * output.variance) * fresh
+        elif stochastic:
+            moved += weight.fresh_noise * fresh
+        return (moved.astype(state.dtype), estimate.astype(state.dtype)), moved if return_path else None
+
+    rows = schedule.level(numbers), jax.tree.map(jnp.asarray, weights)
+    (final, _), path = jax.lax.scan(step, (start, jnp.zeros_like(start)), rows)
+    return final if path is None else jnp.concatenate([start[None], path])

@@ -1,0 +1,73 @@
+"""Scores of sampled paths against the truth. Lower is better, except for coverage.
+
+`samples` has the paths on its first axis and the shape of `truth` after it. Cells whose truth is NaN are not scored.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tsdiff_jax.errors import InputError
+
+PAPER_LEVELS = tuple(np.arange(1, 20) / 20)
+DECILES = tuple(np.arange(1, 10) / 10)
+
+
+def _scored_cells(samples: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    samples, truth = np.asarray(samples), np.asarray(truth)
+    if samples.shape[1:] != truth.shape:
+        raise InputError(f"samples has shape {samples.shape}, which is not (sample, *{truth.shape}).")
+    known = ~np.isnan(truth)
+    if not known.any():
+        raise InputError("There is nothing to score: all of the truth is missing.")
+    return samples[:, known].astype(float), truth[known].astype(float)
+
+
+def crps(samples: np.ndarray, truth: np.ndarray, *, fair: bool = False) -> float:
+    """Return the mean CRPS of the samples' own distribution. `fair` removes the bias of having few samples."""
+    samples, truth = _scored_cells(samples, truth)
+    count = len(samples)
+    spread = (2 * np.arange(count) - count + 1) @ np.sort(samples, axis=0) / (count * max(count - fair, 1))
+    return float(np.mean(np.abs(samples - truth).mean(axis=0) - spread))
+
+
+def weighted_quantile_loss(quantiles: np.ndarray, truth: np.ndarray, levels: Sequence[float]) -> float:
+    """Return twice the pinball loss, averaged over `levels`, summed over cells and divided by the summed |truth|."""
+    quantiles, truth = _scored_cells(quantiles, truth)
+    error = quantiles - truth
+    return float(
+        2 * (error * ((error >= 0) - np.array(levels)[:, None])).mean(axis=0).sum() / np.abs(truth).sum()
+    )
+
+
+def quantile_crps(
+    samples: np.ndarray, truth: np.ndarray, *, levels: Sequence[float] = PAPER_LEVELS, method: Any = "linear"
+) -> float:
+    """Return what papers call CRPS: the `weighted_quantile_loss` of the samples' quantiles.
+
+    `method` is NumPy's. CSDI's convention is "linear"; that of GluonTS and TimeGrad is "nearest".
+    """
+    samples, truth = _scored_cells(samples, truth)
+    return weighted_quantile_loss(np.quantile(samples, levels, axis=0, method=method), truth, levels)
+
+
+def quantile_crps_sum(
+    samples: np.ndarray, truth: np.ndarray, *, levels: Sequence[float] = PAPER_LEVELS, method: Any = "linear"
+) -> float:
+    """Return the `quantile_crps` of totals over the scored cells of the last axis. Errors can cancel in it."""
+    known = ~np.isnan(truth)
+    totals = np.where(known.any(axis=-1), np.nansum(truth, axis=-1), np.nan)
+    return quantile_crps(np.sum(samples, axis=-1, where=known), totals, levels=levels, method=method)
+
+
+def mae(samples: np.ndarray, truth: np.ndarray, *, method: Any = "linear") -> float:
+    """Return the mean absolute error of the median. CSDI's convention is `method="lower"`."""
+    samples, truth = _scored_cells(samples, truth)
+    return float(np.abs(np.quantile(samples, 0.5, axis=0, method=method) - truth).mean())
+
+
+def range_coverage(samples: np.ndarray, truth: np.ndarray) -> float:
+    """Return how often the truth lies between the least and the greatest of n samples: ideally (n - 1) / (n + 1)."""
+    samples, truth = _scored_cells(samples, truth)
+    return float(np.mean((samples.min(axis=0) <= truth) & (truth <= samples.max(axis=0))))

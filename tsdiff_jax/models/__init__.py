@@ -1,0 +1,43 @@
+"""The models: frozen configurations with pure methods."""
+
+from tsdiff_jax.models.contract import (
+    ClosedForm,
+    Descent,
+    DiffusionModel,
+    Footprint,
+    ForecastOnly,
+    Model,
+    Params,
+    SamplingModel,
+    Stage,
+    footprint_of,
+    stages_of,
+)
+from tsdiff_jax.models.csdi.checkpoint import import_csdi
+from tsdiff_jax.models.csdi.model import CSDI
+from tsdiff_jax.models.drawing import sample_paths
+from tsdiff_jax.models.first_stage import FirstStage, Guess, Interpolation
+from tsdiff_jax.models.timegrad.horizon import TimeGradHorizon
+from tsdiff_jax.models.timegrad.model import TimeGrad
+
+__all__ = [
+    "CSDI",
+    "ClosedForm",
+    "Descent",
+    "DiffusionModel",
+    "FirstStage",
+    "Footprint",
+    "ForecastOnly",
+    "Guess",
+    "Interpolation",
+    "Model",
+    "Params",
+    "SamplingModel",
+    "Stage",
+    "TimeGrad",
+    "TimeGradHorizon",
+    "footprint_of",
+    "import_csdi",
+    "sample_paths",
+    "stages_of",
+]

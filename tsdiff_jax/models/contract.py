@@ -1,0 +1,105 @@
+"""What a model must offer. A frozen dataclass that keeps these protocols gets training, sharding and the tasks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+from jax import Array
+
+from tsdiff_jax.diffusion import Denoiser, Process, Sampler
+from tsdiff_jax.series import Window
+
+Params = dict[str, Any]
+
+
+class Loss(Protocol):
+    """The mean loss over a window's scored cells. `training=False` turns dropout off."""
+
+    def __call__(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array: ...
+
+
+@runtime_checkable
+class Model(Protocol):
+    """Every model. `params` holds all that is fitted, with or without gradients."""
+
+    def init(self, key: Array, window: Window) -> Params: ...
+
+    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array: ...
+
+
+@runtime_checkable
+class SamplingModel(Model, Protocol):
+    def sample(self, params: Params, key: Array, window: Window) -> Array:
+        """Return `(time, channel)` values: the observed ones, a joint draw of the targets, and zero in padding."""
+
+
+@runtime_checkable
+class DiffusionModel(Model, Protocol):
+    @property
+    def process(self) -> Process: ...
+
+    def denoiser(self, params: Params, window: Window) -> Denoiser:
+        """Return the denoiser of the model's own space, with all that depends on the window worked out."""
+
+    def decode(self, params: Params, window: Window, clean: Array) -> Array:
+        """Map a point of the model's own space to the window's values, differentiably."""
+
+    def sample(
+        self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None
+    ) -> Array: ...
+
+
+@runtime_checkable
+class ForecastOnly(Protocol):
+    """A model that draws the last `horizon` steps of a window from the `history` steps before, and no others."""
+
+    @property
+    def horizon(self) -> int: ...
+
+    @property
+    def history(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class Descent:
+    """A training stage that follows the gradient of `loss`.
+
+    Args:
+        loss: what to minimise.
+        moves: the top-level keys of `params` that change; all of them by default.
+        share: this stage's weight in the division of the updates.
+    """
+
+    loss: Loss
+    moves: tuple[str, ...] | None = None
+    share: float = 1.0
+
+
+@dataclass(frozen=True)
+class ClosedForm:
+    """A training stage with no gradients: `fit(params, windows) -> params`, on a batch of `num_windows`."""
+
+    fit: Callable[[Params, Window], Params]
+    num_windows: int = 512
+
+
+Stage = Descent | ClosedForm
+
+
+def stages_of(model: Model) -> tuple[Stage, ...]:
+    """Return `model.stages()`, or one descent on its loss if it declares none."""
+    return model.stages() if hasattr(model, "stages") else (Descent(model.loss),)
+
+
+class Footprint(NamedTuple):
+    """The bytes of one typical activation, for a path being drawn and for a window being learned."""
+
+    sampling: int
+    training: int
+
+
+def footprint_of(model: Model, window: Window) -> Footprint:
+    """Return `model.footprint(window)`, or that of a network 64 wide in each cell if it declares none."""
+    if hasattr(model, "footprint"):
+        return model.footprint(window)
+    return Footprint(*[window.values.size * 64 * 4] * 2)

@@ -1,0 +1,1 @@
+"""CSDI and the import of its published weights."""

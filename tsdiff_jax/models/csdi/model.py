@@ -1,0 +1,232 @@
+"""CSDI: conditional score-based diffusion for imputation (Tashiro et al. 2021, arXiv:2107.03502)."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tsdiff_jax import diffusion, parallel
+from tsdiff_jax.diffusion import Denoiser, Estimate, Level, Network, Process, Sampler
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.models.contract import Descent, Footprint, Params, Stage
+from tsdiff_jax.models.csdi.network import Backbone, Side, SideEncoder
+from tsdiff_jax.models.first_stage import FirstStage, Guess, Interpolation
+from tsdiff_jax.models.inputs import check_inputs, covariate_features, record_inputs
+from tsdiff_jax.nn import LevelEmbedding, level_codes, smooth_level_codes
+from tsdiff_jax.series import Window
+
+
+@dataclass(frozen=True)
+class CSDI:
+    """Draws a window's target cells given its observed ones, attending over time and over channels.
+
+    The defaults are a small network that learns in minutes on a CPU. `CSDI.paper` is the published one.
+
+    Args:
+        channels: checked against the window if given.
+        width: features in each cell.
+        blocks: residual blocks.
+        heads: attention heads.
+        dropout: in the Transformer layers, while training.
+        linear_attention: cost linear in the length and the channels, for large windows.
+        train_channels: learn from this many random channels of each window, for wide data.
+        conditional: false gives the paper's control, which learns whole windows and meets observations
+            only while sampling.
+        learned_variance: also predict the estimate's variance, which DDPM (then the default) and DDIM use.
+        first_stage: a guess whose standardised residual is drawn in place of the values.
+        side_at_input: give times, channel identities and covariates to the first block's attention too.
+        smooth_level_code: slow frequencies for the noise level, in place of the paper's fast ones.
+        level_width: size of the noise level's code.
+        time_width: size of a timestamp's code.
+        channel_width: size of a channel's learned identity.
+        process: schedule, parameterisation and loss.
+    """
+
+    channels: int | None = None
+    width: int = 32
+    blocks: int = 2
+    heads: int = 2
+    dropout: float = 0.0
+    linear_attention: bool = False
+    train_channels: int | None = None
+    conditional: bool = True
+    learned_variance: bool = False
+    first_stage: FirstStage | None = Interpolation()
+    side_at_input: bool = True
+    smooth_level_code: bool = True
+    level_width: int = 32
+    time_width: int = 32
+    channel_width: int = 16
+    process: Process = Process()
+
+    def __post_init__(self) -> None:
+        if self.width % self.heads:
+            raise InputError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
+        if self.first_stage and not self.conditional:
+            raise InputError(
+                "A first stage reads the observations, so conditional=False needs first_stage=None."
+            )
+
+    @classmethod
+    def paper(cls, channels: int | None = None, **changes: Any) -> "CSDI":
+        """Return the published model. Its forecasting form adds `linear_attention=True, train_channels=64`."""
+        published: dict[str, Any] = {
+            "width": 64,
+            "blocks": 4,
+            "heads": 8,
+            "dropout": 0.1,
+            "first_stage": None,
+            "side_at_input": False,
+            "smooth_level_code": False,
+            "level_width": 128,
+            "time_width": 128,
+            "process": Process(diffusion.QuadraticSchedule(), diffusion.PredictNoise()),
+        }
+        return cls(channels, **published | changes)
+
+    def init(self, key: Array, window: Window) -> Params:
+        keys = jax.random.split(key, 4)
+        params: Params = {"inputs": record_inputs(window, self.channels), "level_codes": self._level_codes()}
+        if self.first_stage:
+            params["first_stage"] = self.first_stage.init(keys[0], window)
+        channels = window.values.shape[1]
+        side, side_params = self._side_encoder(channels).init_with_output(
+            keys[1], window.times, covariate_features(window), jnp.arange(channels)
+        )
+        biases, level_params = self._level_embedding().init_with_output(keys[2], params["level_codes"])
+        cells = self._cells(window.shown, window.shown, window.observed, self._guess(params, window))
+        backbone = self._backbone().init(keys[3], cells, biases[0], side, window.observed, window.live)
+        parts = {"side": side_params, "level": level_params, "backbone": backbone}
+        return params | {"network": {name: part["params"] for name, part in parts.items()}}
+
+    def stages(self) -> tuple[Stage, ...]:
+        return (
+            *(self.first_stage.stages() if self.first_stage else ()),
+            Descent(self.loss, moves=("network",)),
+        )
+
+    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
+        check_inputs(params["inputs"], window)
+        noise_key, channel_key, dropout_key = jax.random.split(key, 3)
+        guess = jax.lax.stop_gradient(self._guess(params, window))
+        scored = window.scored if self.conditional else window.scored | window.observed
+        clean = jnp.where(scored, guess.encode(window.truth), 0)
+        subset = None
+        if self.train_channels and self.train_channels < clean.shape[1]:
+            subset = jax.random.permutation(channel_key, clean.shape[1])[: self.train_channels]
+            clean, scored = clean[:, subset], scored[:, subset]
+        network = self._network(params, window, guess, subset, dropout_key if training else None)
+        return self.process.loss(noise_key, network, clean, scored)
+
+    def denoiser(self, params: Params, window: Window) -> Denoiser:
+        network = self._network(params, window, self._guess(params, window))
+        return self.process.denoiser(network)
+
+    def decode(self, params: Params, window: Window, clean: Array) -> Array:
+        return window.complete(self._guess(params, window).decode(clean))
+
+    def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
+        guess = self._guess(params, window)
+        network = self._network(params, window, guess)
+        forward_key, key = jax.random.split(key)
+        noised = None if self.conditional else self.process.forward_path(forward_key, window.shown)
+
+        def denoise(noisy: Array, level: Level) -> Array | Estimate:
+            if noised is not None:
+                noisy = jnp.where(window.observed, noised[level.number], noisy)
+            return self.process.estimate(network, noisy, level)
+
+        sampler = sampler or (diffusion.DDPM() if self.learned_variance else None)
+        clean = diffusion.sample(
+            key, denoise, window.values.shape, schedule=self.process.schedule, sampler=sampler
+        )
+        return window.complete(guess.decode(clean))
+
+    def footprint(self, window: Window) -> Footprint:
+        steps, channels = window.values.shape
+        scores = 0 if self.linear_attention else self.heads * max(steps, channels) // 4  # alive only briefly
+        cell_bytes = 4 * max(self.width, scores)
+        return Footprint(
+            steps * channels * cell_bytes, steps * min(channels, self.train_channels or channels) * cell_bytes
+        )
+
+    def _guess(self, params: Params, window: Window) -> Guess:
+        check_inputs(params["inputs"], window)
+        if self.first_stage:
+            return self.first_stage.guess(params, window)
+        return Guess(jnp.zeros_like(window.shown), jnp.ones_like(window.shown))
+
+    def _network(
+        self,
+        params: Params,
+        window: Window,
+        guess: Guess,
+        subset: Array | None = None,
+        dropout_key: Array | None = None,
+    ) -> Network:
+        """Work out all that does not depend on the noisy input, for the channels in `subset`."""
+        weights, channels = params["network"], window.values.shape[1]
+        columns = slice(None) if subset is None else subset
+        shown, observed, guess = jax.tree.map(
+            lambda cells: cells[:, columns], (window.shown, window.observed, guess)
+        )
+        side = self._side_encoder(channels).apply(
+            {"params": weights["side"]},
+            window.times,
+            covariate_features(window),
+            jnp.arange(channels)[columns],
+        )
+        codes = jax.lax.stop_gradient(params["level_codes"])
+        biases: Any = self._level_embedding().apply({"params": weights["level"]}, codes)
+        run = functools.partial(self._run_backbone, dropout_key)
+        if dropout_key is None and parallel.chunk_size(self.footprint(window).sampling) == 1:
+            run = parallel.one_at_a_time(run)  # type: ignore[assignment]
+        live = window.live
+
+        def network(noisy: Array, level: Level) -> Array | tuple[Array, Array]:
+            cells = self._cells(noisy, shown, observed, guess)
+            output = run(weights["backbone"], cells, biases[level.number], side, observed, live)
+            return (output[..., 0], output[..., 1]) if self.learned_variance else output[..., 0]
+
+        return network
+
+    def _run_backbone(self, dropout_key: Array | None, weights: Params, *inputs: Array | Side) -> Any:
+        rngs = None if dropout_key is None else {"dropout": dropout_key}
+        return self._backbone().apply({"params": weights}, *inputs, rngs=rngs)
+
+    def _cells(self, noisy: Array, shown: Array, observed: Array, guess: Guess) -> Array:
+        if not self.conditional:
+            return noisy[..., None]
+        hidden = [noisy, guess.location, jnp.log(guess.scale)] if self.first_stage else [noisy]
+        return jnp.stack([shown, *(jnp.where(observed, 0, part) for part in hidden)], axis=-1)
+
+    def _level_codes(self) -> Array:
+        levels = self.process.schedule.num_levels
+        if self.smooth_level_code:
+            return smooth_level_codes(levels, self.level_width)
+        return level_codes(levels, np.logspace(0, 4, self.level_width // 2))
+
+    def _level_embedding(self) -> LevelEmbedding:
+        return LevelEmbedding(self.level_width, self.blocks, self.width)
+
+    def _side_encoder(self, channels: int) -> SideEncoder:
+        places = 2 * self.blocks + self.side_at_input
+        return SideEncoder(
+            channels, places, self.width, self.time_width, self.channel_width, self.conditional
+        )
+
+    def _backbone(self) -> Backbone:
+        outputs = 1 + self.learned_variance
+        return Backbone(
+            self.width,
+            self.blocks,
+            self.heads,
+            self.linear_attention,
+            self.dropout,
+            self.side_at_input,
+            outputs,
+        )

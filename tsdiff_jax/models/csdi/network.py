@@ -1,0 +1,107 @@
+"""CSDI's network, split by what each part depends on so that sampling repeats as little as it can."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from tsdiff_jax.nn import Dense, LinearTransformerLayer, TransformerLayer, gated, time_codes
+
+
+class Side(NamedTuple):
+    """Side information, already projected for every place where it enters: `(place, ..., width)`.
+
+    Its projection is linear, so it is a sum of these small pieces and the full tensor is never built.
+    """
+
+    by_time: Array
+    by_channel: Array
+    if_observed: Array
+
+    def at(self, place: int, observed: Array) -> Array:
+        return (
+            self.by_time[place][:, None]
+            + self.by_channel[place]
+            + observed[..., None] * self.if_observed[place]
+        )
+
+
+class SideEncoder(nn.Module):
+    """Projects timestamps, covariates and channel identities."""
+
+    channels: int
+    places: int
+    width: int
+    time_width: int
+    channel_width: int
+    conditional: bool
+
+    @nn.compact
+    def __call__(self, times: Array, covariates: Array, channel_ids: Array) -> Side:
+        fan_in = self.time_width + self.channel_width + self.conditional
+
+        def project(name: str, features: Array, fan_in: int | None = fan_in) -> Array:
+            flat = Dense(self.places * self.width, "he", use_bias=name == "time", fan_in=fan_in, name=name)(
+                features
+            )
+            return jnp.moveaxis(flat.reshape(-1, self.places, self.width), 1, 0)
+
+        by_time = project("time", time_codes(times, self.time_width))
+        if covariates.size:
+            by_time += project("covariates", covariates, fan_in=8 * covariates.shape[1])
+        identities = self.param(
+            "identities", nn.initializers.normal(1.0), (self.channels, self.channel_width)
+        )
+        if_observed = project("observed", jnp.ones(1)) if self.conditional else jnp.zeros((self.places, 1, 1))
+        return Side(by_time, project("channel", identities[channel_ids]), if_observed)
+
+
+class Block(nn.Module):
+    """Attention over time, attention over channels, then a gate. Returns the residual and the skip."""
+
+    heads: int
+    linear_attention: bool
+    dropout: float
+
+    @nn.compact
+    def __call__(self, x: Array, live: Array, gate_side: Array, content_side: Array) -> tuple[Array, Array]:
+        for axis, (name, visible) in enumerate([("time", live), ("channel", None)]):
+            if self.linear_attention:
+                layer: nn.Module = LinearTransformerLayer(self.heads, axis, name=name)
+            else:
+                layer = TransformerLayer(self.heads, axis, self.dropout, name=name)
+            # Time is built even for one step, so that the parameters fit windows of any length.
+            if x.shape[axis] > 1 or (axis == 0 and self.is_initializing()):
+                x = layer(x, visible)
+        width = x.shape[-1]
+        x = gated(
+            Dense(width, "he", name="gate")(x) + gate_side,
+            Dense(width, "he", name="content")(x) + content_side,
+        )
+        return Dense(width, "he", name="residual")(x), Dense(width, "he", name="skip")(x)
+
+
+class Backbone(nn.Module):
+    """Maps `(time, channel, input)` cells to `(time, channel, output)`."""
+
+    width: int
+    blocks: int
+    heads: int
+    linear_attention: bool
+    dropout: float
+    side_at_input: bool
+    outputs: int
+
+    @nn.compact
+    def __call__(self, cells: Array, level_biases: Array, side: Side, observed: Array, live: Array) -> Array:
+        x = Dense(self.width, "he", name="input")(cells)
+        x = nn.relu(x + side.at(-1, observed) if self.side_at_input else x)
+        skips = jnp.zeros_like(x)
+        for number in range(self.blocks):
+            block = Block(self.heads, self.linear_attention, self.dropout, name=f"block_{number}")
+            sides = side.at(2 * number, observed), side.at(2 * number + 1, observed)
+            residual, skip = block(x + level_biases[number], live, *sides)
+            x, skips = (x + residual) * 0.5**0.5, skips + skip
+        hidden = nn.relu(Dense(self.width, "he", name="head")(skips * self.blocks**-0.5))
+        return Dense(self.outputs, "zero", name="output")(hidden)

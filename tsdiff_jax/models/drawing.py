@@ -1,0 +1,91 @@
+"""Many paths of a model for many windows, with a key for each path that nothing else can change."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tsdiff_jax import parallel
+from tsdiff_jax.diffusion import Sampler
+from tsdiff_jax.errors import DivergenceError, InputError
+from tsdiff_jax.models.contract import Params, SamplingModel, footprint_of
+from tsdiff_jax.series import Window
+
+
+@dataclass(frozen=True)
+class _DrawPath:
+    """One path. It is a value, so that equal requests share their compiled code."""
+
+    model: Any
+    sampler: Sampler | None
+    keep: tuple[int, int]
+
+    def __call__(
+        self, params: Params, labelled: tuple[Window, Array], path: tuple[Array, Array | None]
+    ) -> Array:
+        (window, label), (number, opening) = labelled, path
+        key = jax.random.key(0)
+        for word in (*label, number):
+            key = jax.random.fold_in(key, word)
+        if opening is not None:
+            window = window.replace(values=jnp.concatenate([opening, window.values[len(opening) :]]))
+        options = {} if self.sampler is None else {"sampler": self.sampler}
+        return self.model.sample(params, key, window, **options)[slice(*self.keep)]
+
+
+def sample_paths(
+    model: SamplingModel,
+    params: Params,
+    windows: Window,
+    *,
+    num_samples: int,
+    seed: int = 0,
+    sampler: Sampler | None = None,
+    labels: np.ndarray | None = None,
+    keep: slice = slice(None),
+    openings: np.ndarray | None = None,
+    chunk: int | None = None,
+    on_progress: Callable[[int], None] | None = None,
+) -> np.ndarray:
+    """Return `(window, sample, time, channel)` paths, drawn in memory-bounded chunks on every device.
+
+    Args:
+        model: what draws them.
+        params: its parameters.
+        windows: windows stacked on a leading axis, as by `series.stack`.
+        num_samples: paths for each window.
+        seed: with a window's label and a path's number, all that the path's noise depends on.
+        sampler: for a diffusion model, in place of its default.
+        labels: `(window, word)` 32-bit numbers that identify each window; by default its position.
+        keep: the steps to return.
+        openings: `(window, sample, step, channel)` values that replace the window's first steps in each path.
+        chunk: paths that a device draws at once, in place of the rule in `parallel`.
+        on_progress: called with the number of paths just finished.
+    """
+    if num_samples < 1 or not 0 <= seed < 2**32:
+        raise InputError(
+            f"The number of samples must be positive and the seed in [0, 2^32), got {num_samples} and {seed}."
+        )
+    windows = jax.device_get(windows)
+    count, steps, _ = windows.values.shape
+    labels = np.column_stack([np.full(count, seed), np.arange(count) if labels is None else labels]).astype(
+        np.uint32
+    )
+    paths = parallel.map_paths(
+        _DrawPath(model, sampler, keep.indices(steps)[:2]),
+        params,
+        (windows, labels),
+        (np.broadcast_to(np.arange(num_samples, dtype=np.uint32), (count, num_samples)), openings),
+        activation_bytes=footprint_of(model, jax.tree.map(lambda leaf: leaf[0], windows)).sampling,
+        chunk=chunk,
+        on_progress=on_progress,
+    )
+    if not np.isfinite([paths.min(), paths.max()]).all():
+        raise DivergenceError(
+            "Sampling gave values that are not finite: the model's weights are damaged or diverged."
+        )
+    return paths

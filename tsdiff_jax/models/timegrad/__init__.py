@@ -1,0 +1,1 @@
+"""TimeGrad and its whole-horizon variant."""

@@ -1,0 +1,119 @@
+"""TimeGrad's whole-horizon variant, which is not in the paper."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from tsdiff_jax import diffusion
+from tsdiff_jax.diffusion import Denoiser, Level, Network, Sampler
+from tsdiff_jax.models.contract import Footprint, Params
+from tsdiff_jax.models.first_stage import Guess
+from tsdiff_jax.models.timegrad.history import History, RecurrentForecaster
+from tsdiff_jax.nn import Dense, LevelEmbedding, layer_norm, smooth_level_codes
+from tsdiff_jax.series import Window
+
+_LEVEL_CODE_WIDTH = 32
+
+
+class HorizonMLP(nn.Module):
+    """Denoises a flattened `(horizon, channel)` block, so that every cell can depend on every other."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, noisy: Array, biases: Array) -> Array:
+        x = Dense(self.width)(noisy.ravel())
+        for bias in biases:
+            x += Dense(self.width)(nn.silu(Dense(self.width)(layer_norm(x)) + bias))
+        # The gain carries each cell's own noise past a hidden layer that may be narrower than the block.
+        offset, gain = Dense(2 * noisy.size, "zero", zero_bias=True)(layer_norm(x)).reshape(2, *noisy.shape)
+        return offset + gain * noisy
+
+
+@dataclass(frozen=True)
+class TimeGradHorizon(RecurrentForecaster):
+    """An encoder reads the past, and one reverse process draws the whole horizon.
+
+    A path costs one network call for each sampling step, not one for each sampling step and time step. Besides
+    the options of `RecurrentForecaster`:
+
+    Args:
+        width: units in the denoiser's hidden layers.
+        blocks: its residual blocks.
+    """
+
+    width: int = 256
+    blocks: int = 2
+
+    def init(self, key: Array, window: Window) -> Params:
+        keys = jax.random.split(key, 4)
+        params, history, encoded = self._init_history(keys[0], window)
+        params["level_codes"] = smooth_level_codes(self.process.schedule.num_levels, _LEVEL_CODE_WIDTH)
+        block, biases = history.values[-self.horizon :], jnp.zeros((self.blocks, self.width))
+        parts = {
+            "level": self._level_embedding().init(keys[1], params["level_codes"]),
+            "condition": self._projection().init(keys[2], self._context_features(history, encoded)),
+            "denoiser": HorizonMLP(self.width).init(keys[3], block, biases),
+        }
+        params["network"] |= {name: part["params"] for name, part in parts.items()}
+        return params
+
+    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
+        noise_key, dropout_key = jax.random.split(key)
+        history = self._read(params, window, teacher_forcing=True)
+        clean = self._guess(history).encode(history.values[-self.horizon :])
+        network = self._network(params, history, dropout_key if training else None)
+        return self.process.loss(noise_key, network, clean, window.scored[-self.horizon :])
+
+    def denoiser(self, params: Params, window: Window) -> Denoiser:
+        """Return the denoiser of the horizon, over `(horizon, channel)`."""
+        return self.process.denoiser(self._network(params, self._read(params, window)))
+
+    def decode(self, params: Params, window: Window, clean: Array) -> Array:
+        history = self._read(params, window)
+        return self._place(window, history, self._guess(history).decode(clean))
+
+    def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
+        self._refuse_earlier_targets(window)
+        shape, schedule = (self.horizon, window.values.shape[1]), self.process.schedule
+        clean = diffusion.sample(
+            key, self.denoiser(params, window), shape, schedule=schedule, sampler=sampler
+        )
+        return self.decode(params, window, clean)
+
+    def footprint(self, window: Window) -> Footprint:
+        block_bytes = 4 * max(self.width, self.horizon * window.values.shape[1])
+        return Footprint(block_bytes, block_bytes)
+
+    def _guess(self, history: History) -> Guess:
+        last = history.values[self.history - 1]
+        return Guess(last if self.scaling == "change" else jnp.zeros_like(last), jnp.ones_like(last))
+
+    def _context_features(self, history: History, encoded: Array) -> Array:
+        return jnp.concatenate([encoded, history.covariates[-self.horizon :].ravel()])
+
+    def _network(self, params: Params, history: History, dropout_key: Array | None = None) -> Network:
+        weights = params["network"]
+        _, encoded = self._encode(params, history, self.history + 1, dropout_key)
+        condition: Any = self._projection().apply(
+            {"params": weights["condition"]}, self._context_features(history, encoded[-1])
+        )
+        biases: Any = self._level_embedding().apply(
+            {"params": weights["level"]}, jax.lax.stop_gradient(params["level_codes"])
+        )
+
+        def network(noisy: Array, level: Level) -> Any:
+            bias = biases[level.number] + condition.reshape(self.blocks, self.width)
+            return HorizonMLP(self.width).apply({"params": weights["denoiser"]}, noisy, bias)
+
+        return network
+
+    def _projection(self) -> Dense:
+        return Dense(self.blocks * self.width)
+
+    def _level_embedding(self) -> LevelEmbedding:
+        return LevelEmbedding(64, self.blocks, self.width)

@@ -1,0 +1,65 @@
+"""Encoders that read a sequence one step at a time."""
+
+from typing import Any, Literal
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from tsdiff_jax.nn.attention import attend, feed_forward
+from tsdiff_jax.nn.codes import time_codes
+from tsdiff_jax.nn.layers import Dense, Dropout, layer_norm, symmetric_uniform
+
+EncoderKind = Literal["gru", "lstm", "transformer"]
+_HEADS = 4
+
+
+class CausalTransformerCell(nn.Module):
+    """A causal Transformer layer as a recurrent cell: its state is the keys and values so far."""
+
+    width: int
+
+    @nn.compact
+    def __call__(
+        self, state: tuple[Array, Array, Array], x: Array
+    ) -> tuple[tuple[Array, Array, Array], Array]:
+        keys, values, position = state
+        x = Dense(self.width, name="input")(x) + time_codes(position, self.width)
+        query, key, value = Dense(3 * self.width, name="parts")(layer_norm(x)).reshape(3, _HEADS, -1, 1)
+        slots = jnp.arange(keys.shape[-1])
+        keys, values = jnp.where(slots == position, key, keys), jnp.where(slots == position, value, values)
+        x += Dense(self.width, name="out")(attend(query, keys, values, slots <= position).ravel())
+        return (keys, values, position + 1), feed_forward(x, expansion=2)
+
+
+class StepEncoder(nn.Module):
+    """A stack of GRU, LSTM or causal Transformer cells, advanced by one step: `(state, x) -> (state, output)`."""
+
+    kind: EncoderKind
+    width: int
+    layers: int
+    dropout: float = 0.0
+
+    @nn.nowrap
+    def start(self, like: Array, length: int) -> tuple[Any, ...]:
+        """Return the state before the first of `length` steps. It is sharded as `like` is."""
+        hidden = jnp.zeros_like(like, shape=self.width)
+        cache = jnp.zeros_like(like, shape=(_HEADS, self.width // _HEADS, length))
+        states = {"gru": hidden, "lstm": (hidden, hidden), "transformer": (cache, cache, jnp.zeros((), int))}
+        return (states[self.kind],) * self.layers
+
+    @nn.compact
+    def __call__(self, states: tuple[Any, ...], x: Array) -> tuple[tuple[Any, ...], Array]:
+        advanced = []
+        for layer, state in enumerate(states):
+            state, x = self._cell(f"layer_{layer}")(state, Dropout(self.dropout)(x) if layer else x)
+            advanced.append(state)
+        return tuple(advanced), x
+
+    @nn.nowrap
+    def _cell(self, name: str) -> nn.Module:
+        if self.kind == "transformer":
+            return CausalTransformerCell(self.width, name=name)
+        law = symmetric_uniform(self.width**-0.5)
+        cell = nn.GRUCell if self.kind == "gru" else nn.OptimizedLSTMCell
+        return cell(self.width, kernel_init=law, recurrent_kernel_init=law, bias_init=law, name=name)

@@ -1,0 +1,61 @@
+"""The devices at hand, and how much work each should take at once."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+AXIS = "data"
+
+_CACHE_BYTES = 400_000  # one activation; a layer's few live ones then stay near a core's own cache
+_LIVE_ACTIVATIONS = {
+    False: 32,
+    True: 512,
+}  # a generous count of those alive at once, without and with gradients
+
+
+def use_all_cores() -> None:
+    """Give JAX one CPU device for each core, so that paths and batches are shared out among them.
+
+    Call it before the first JAX operation. It leaves accelerators, and a device count set earlier, alone.
+    """
+    if jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get("XLA_FLAGS", ""):
+        return
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    jax.config.update("jax_num_cpu_devices", cores or 1)
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def mesh(most: int | None = None) -> jax.sharding.Mesh:
+    """Return a one-axis mesh over this process's devices, or over at `most` that many."""
+    return jax.sharding.Mesh(np.array(jax.local_devices()[:most]), (AXIS,))
+
+
+def chunk_size(activation_bytes: int, *, gradients: bool = False) -> int:
+    """Return how many paths or windows a device should take at once: a CPU's cache or an accelerator's memory."""
+    if on_cpu():
+        budget = _CACHE_BYTES
+    else:
+        budget = jax.local_devices()[0].memory_stats()["bytes_limit"] // (2 * _LIVE_ACTIVATIONS[gradients])
+    return max(budget // activation_bytes, 1)
+
+
+def split_evenly(total: int, largest: int) -> tuple[int, int]:
+    """Return the fewest equal parts of at most `largest` that hold `total`, as (count, size)."""
+    count = -(-total // largest)
+    return count, -(-total // count)
+
+
+def compile_for_device(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`jax.jit` for an outermost function. On a CPU it uses 512-bit vectors if there are any."""
+    return jax.jit(function, compiler_options={"xla_cpu_prefer_vector_width": 512} if on_cpu() else None)
+
+
+def compile_for_one_use(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit` for an outermost function that takes longer to optimise than to run."""
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0}, **options)

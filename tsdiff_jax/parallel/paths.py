@@ -1,0 +1,95 @@
+"""Drawing many paths for many windows, in bounded memory, on every device."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from tsdiff_jax.parallel.batching import vmap_or_call
+from tsdiff_jax.parallel.devices import AXIS, chunk_size, compile_for_device, mesh, split_evenly
+
+_CHUNKS_IN_FLIGHT = 4  # enough to keep the devices busy, and few enough that Ctrl-C is heard
+
+Draw = Callable[[Any, Any, Any], Array]
+
+
+def map_paths(
+    draw: Draw,
+    params: Any,
+    windows: Any,
+    paths: Any,
+    *,
+    activation_bytes: int,
+    chunk: int | None = None,
+    on_progress: Callable[[int], None] | None = None,
+) -> np.ndarray:
+    """Return `draw(params, windows[w], paths[w, p])` for every window and path, as one host array.
+
+    Args:
+        draw: a pure function. Equal (hashable) functions share their compiled code.
+        params: shared by all draws.
+        windows: a pytree of host arrays, with a leading axis over windows.
+        paths: a pytree of host arrays with leading axes (window, path): what differs by path, such as its number.
+        activation_bytes: the size of one path's typical activation, which sets the chunk.
+        chunk: paths that a device draws at once, in place of that rule. It changes no result beyond rounding.
+        on_progress: called with the number of paths just finished.
+    """
+    num_windows, num_paths = jax.tree.leaves(paths)[0].shape[:2]
+    devices = mesh()
+    chunk = chunk or chunk_size(activation_bytes)
+    # A group is some paths of one window; they share whatever depends on the window alone.
+    sharers = -(-devices.size // num_windows)
+    groups_per_window, group_size = split_evenly(num_paths, min(chunk, -(-num_paths // sharers)))
+    num_groups = num_windows * groups_per_window
+    groups_per_chunk = _power_of_two_below(min(chunk // group_size, -(-num_groups // devices.size)))
+    kernel = _kernel(draw, devices)
+    params = jax.device_put(params, jax.NamedSharding(devices, jax.P()))
+    layout = (devices.size, groups_per_chunk)
+    per_dispatch = devices.size * groups_per_chunk
+
+    output: np.ndarray | None = None
+    pending: list[tuple[Array, np.ndarray, np.ndarray, int]] = []
+    for first in range(0, num_groups, per_dispatch):
+        # Past the end, the last group and the last path are drawn again, which keeps one compiled shape.
+        groups = np.minimum(np.arange(first, first + per_dispatch), num_groups - 1).reshape(layout)
+        window, part = np.divmod(groups, groups_per_window)
+        path = np.minimum(part[..., None] * group_size + np.arange(group_size), num_paths - 1)
+        drawn = kernel(params, _take(windows, window), _take(paths, (window[..., None], path)))
+        pending.append((drawn, window[..., None], path, len(np.unique(window[..., None] * num_paths + path))))
+        if output is None:
+            output = np.empty((num_windows, num_paths, *drawn.shape[3:]), drawn.dtype)
+        while len(pending) > (_CHUNKS_IN_FLIGHT if first + per_dispatch < num_groups else 0):
+            drawn, window, path, count = pending.pop(0)
+            output[window, path] = drawn
+            if on_progress:
+                on_progress(count)
+    assert output is not None
+    return output
+
+
+def _take(tree: Any, where: Any) -> Any:
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[where], tree)
+
+
+def _power_of_two_below(count: int) -> int:
+    """Round down, so that different numbers of windows mostly share a compiled shape."""
+    return 1 << (count.bit_length() - 1)
+
+
+@functools.lru_cache(maxsize=16)
+def _kernel(draw: Draw, devices: jax.sharding.Mesh) -> Callable[[Any, Any, Any], Array]:
+    def on_device(params: Any, windows: Any, paths: Any) -> Array:
+        def group(window: Any, its_paths: Any) -> Array:
+            return vmap_or_call(lambda path: draw(params, window, path), its_paths)
+
+        return vmap_or_call(functools.partial(vmap_or_call, group), windows, paths)
+
+    split = jax.P(AXIS)
+    return compile_for_device(
+        jax.shard_map(
+            on_device, mesh=devices, in_specs=(jax.P(), split, split), out_specs=split, check_vma=False
+        )
+    )

@@ -1,0 +1,25 @@
+"""Windows, masks, scaling and simulated series."""
+
+from tsdiff_jax.series.masks import BlockMask, HistoricalMask, HorizonMask, Mask, MixedMask, RandomMask
+from tsdiff_jax.series.neighbours import interpolate, last_observed, next_observed
+from tsdiff_jax.series.scaling import Scaler
+from tsdiff_jax.series.simulators import hourly_load
+from tsdiff_jax.series.whole import Series
+from tsdiff_jax.series.window import Window, stack
+
+__all__ = [
+    "BlockMask",
+    "HistoricalMask",
+    "HorizonMask",
+    "Mask",
+    "MixedMask",
+    "RandomMask",
+    "Scaler",
+    "Series",
+    "Window",
+    "hourly_load",
+    "interpolate",
+    "last_observed",
+    "next_observed",
+    "stack",
+]

@@ -1,0 +1,40 @@
+"""Standardising channels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """A location and a scale for each channel. It works in float64, so 1e9 + 0.5 keeps its 0.5."""
+
+    location: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def fit(cls, values: np.ndarray, *, fallback: "Scaler | None" = None, min_count: int = 1) -> "Scaler":
+        """Take the mean and deviation of `(rows, channel)` values, in which NaN is missing.
+
+        A channel with fewer than `min_count` values takes both from `fallback`, and a constant one its scale.
+        """
+        present = ~np.isnan(values)
+        count = present.sum(axis=0)
+        mean = np.sum(values, axis=0, where=present) / np.maximum(count, 1)
+        deviation = np.sqrt(np.sum((values - mean) ** 2, axis=0, where=present) / np.maximum(count, 1))
+        varies = np.max(values, 0, where=present, initial=-np.inf) > np.min(
+            values, 0, where=present, initial=np.inf
+        )
+        fallback = fallback or cls(np.zeros_like(mean), np.where(mean == 0, 1, np.abs(mean)))
+        enough = count >= min_count
+        return cls(
+            np.where(enough, mean, fallback.location), np.where(enough & varies, deviation, fallback.scale)
+        )
+
+    def standardise(self, values: np.ndarray) -> np.ndarray:
+        return ((values - self.location) / self.scale).astype(np.float32)
+
+    def restore(self, standardised: np.ndarray) -> np.ndarray:
+        restored = standardised * self.scale
+        restored += self.location
+        return restored

@@ -1,0 +1,43 @@
+"""A whole series with its covariates, from which windows are cut."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tsdiff_jax.series.window import Window
+
+
+class Series(NamedTuple):
+    """Standardised values `(time, channel)` with NaN for gaps, and covariates, which may have no columns."""
+
+    values: Any
+    known: Any
+    past: Any
+    static: Any
+
+    @classmethod
+    def from_values(cls, values: np.ndarray) -> "Series":
+        """Make a series with no covariates."""
+        none = np.zeros((len(values), 0), np.float32)
+        return cls(
+            np.asarray(values, np.float32).reshape(len(values), -1), none, none, np.zeros(0, np.float32)
+        )
+
+    def cut(self, start: int, stop: int) -> "Series":
+        """Return the steps from `start` to `stop`, with NaN for those outside the series."""
+
+        def rows(table: np.ndarray) -> np.ndarray:
+            part = np.full((stop - start, table.shape[1]), np.nan, np.float32)
+            inside = table[max(start, 0) : max(stop, 0)]
+            part[max(-start, 0) :][: len(inside)] = inside
+            return part
+
+        return Series(rows(self.values), rows(self.known), rows(self.past), self.static)
+
+    def window(self, target: Any) -> Window:
+        """Return all of the series as a window with these target cells. It works on host and device arrays."""
+        covariates = (part if part.shape[-1] else None for part in self[1:])
+        present = self.values == self.values
+        return Window(
+            self.values, present & ~target, target, np.arange(len(target), dtype=np.float32), *covariates
+        )  # type: ignore[arg-type]

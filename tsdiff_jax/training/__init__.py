@@ -1,0 +1,8 @@
+"""The one training loop, its windows and its checkpoints."""
+
+from tsdiff_jax.training.loop import Trained, train
+from tsdiff_jax.training.settings import Settings
+from tsdiff_jax.training.updates import Examples
+from tsdiff_jax.training.windows import WindowSource, split_windows
+
+__all__ = ["Examples", "Settings", "Trained", "WindowSource", "split_windows", "train"]

@@ -1,0 +1,184 @@
+"""The one training loop: stages in turn, with validation, early stopping and exact resume."""
+
+import functools
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from tsdiff_jax import parallel
+from tsdiff_jax.errors import DivergenceError
+from tsdiff_jax.models import ClosedForm, Descent, Model, Params, footprint_of, stages_of
+from tsdiff_jax.training import checkpoints
+from tsdiff_jax.training.settings import Settings
+from tsdiff_jax.training.updates import Examples, Updater, Weights, compiled
+
+_DISPATCH_SECONDS = 1.0
+_CHECKPOINT_SECONDS = 30.0
+_BLOW_UP = 100  # times the first losses; a clipped optimiser can diverge without ever reaching infinity
+
+Progress = Callable[[int, float], None]
+
+
+class Trained(NamedTuple):
+    """The parameters and the loss history, with one entry for each update. Validation is NaN where not run."""
+
+    params: Params
+    loss: np.ndarray
+    validation_loss: np.ndarray
+
+
+class _State(NamedTuple):
+    weights: Weights
+    done: int
+    best: Array
+    validation_losses: np.ndarray  # before each update, and after the last
+
+
+def train(
+    model: Model,
+    examples: Examples,
+    validation: Examples | None = None,
+    settings: Settings = Settings(),
+    *,
+    checkpoint_dir: str | Path | None = None,
+    on_progress: Progress | None = None,
+) -> Trained:
+    """Initialise `model` and run its stages.
+
+    Each descent returns the averaged weights that did best on `validation`, or the last ones without it.
+
+    Args:
+        model: what to train.
+        examples: draws training windows, as `split_windows` returns.
+        validation: draws held-out windows.
+        settings: budget, optimiser and seed.
+        checkpoint_dir: state is saved in a folder inside it every 30 seconds and on an interruption. The same call
+            then resumes to the same result. That folder is removed when training ends well.
+        on_progress: called with the number of updates so far and the recent loss.
+
+    Raises:
+        DivergenceError: the loss blew up.
+    """
+    init_key, key = jax.random.split(jax.random.key(settings.seed))
+    params = _initialise(model, init_key, examples)
+    window_bytes = footprint_of(model, jax.eval_shape(examples.draw, key)).training
+    run = checkpoint_dir and Path(checkpoint_dir) / checkpoints.fingerprint(
+        (model, settings), (params, examples, validation)
+    )
+    stages = stages_of(model)
+    shares = np.cumsum([0, *(stage.share if isinstance(stage, Descent) else 0 for stage in stages)])
+    budgets = np.diff(np.round(settings.train_steps * shares / (shares[-1] or 1))).astype(int)
+    history = np.zeros((2, 0))
+    for number, (stage, budget) in enumerate(zip(stages, budgets.tolist(), strict=True)):
+        stage_key = jax.random.fold_in(key, number)
+        if isinstance(stage, ClosedForm):
+            params = _fit(stage, params, examples, stage_key)
+        elif budget:
+            # Without the seed, which arrives as a key, runs that differ only in it share their compiled code.
+            updater = Updater(
+                stage.loss, stage.moves or tuple(params), replace(settings, seed=0), budget, window_bytes
+            )
+            report = functools.partial(_report, on_progress, int(budgets[:number].sum()))
+            folder = Path(run, f"stage_{number}") if run else None
+            params, *losses = _descend(updater, params, examples, validation, stage_key, folder, report)
+            history = np.hstack([history, np.stack(losses)])
+    if run and Path(run).exists():
+        shutil.rmtree(run)
+    return Trained(jax.device_get(params), *history)
+
+
+def _report(on_progress: Progress | None, earlier: int, done: int, loss: float) -> None:
+    if on_progress:
+        on_progress(earlier + done, loss)
+
+
+@functools.partial(parallel.compile_for_one_use, static_argnums=0)
+def _initialise(model: Model, key: Array, examples: Examples) -> Params:
+    return model.init(key, examples.draw(key))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _fit(stage: ClosedForm, params: Params, examples: Examples, key: Array) -> Params:
+    return stage.fit(params, jax.vmap(examples.draw)(jax.random.split(key, stage.num_windows)))
+
+
+def _descend(
+    updater: Updater,
+    params: Params,
+    examples: Examples,
+    validation: Examples | None,
+    key: Array,
+    folder: Path | None,
+    report: Progress,
+) -> Trained:
+    advance, validate = compiled(updater)
+    spread: Any = functools.partial(jax.device_put, device=jax.NamedSharding(updater.mesh(), jax.P()))
+    params, examples, validation = spread((params, examples, validation))
+    batch_key, validation_key = jax.random.split(key)
+    period = -(-updater.updates // updater.settings.validations)
+
+    def judged(state: _State) -> _State:
+        if validation is None:
+            return state._replace(best=state.weights.averaged)
+        losses = state.validation_losses.copy()
+        losses[state.done] = validate(state.weights.averaged, params, validation, validation_key)
+        improved = losses[state.done] <= np.nanmin(losses)
+        return state._replace(
+            best=state.weights.averaged if improved else state.best, validation_losses=losses
+        )
+
+    def patient(state: _State) -> bool:
+        return (
+            validation is None
+            or state.done - np.nanargmin(state.validation_losses) < updater.settings.patience * period
+        )
+
+    weights = spread(updater.start(params))
+    state = judged(_State(weights, 0, weights.averaged, np.full(updater.updates + 1, np.nan)))
+    if folder:
+        state = checkpoints.restore(folder, state)
+        state = state._replace(weights=spread(state.weights), done=int(state.done))
+    stride, saved_at, saved = 1, time.monotonic(), False
+    try:
+        while state.done < updater.updates and patient(state):
+            began, next_validation = (
+                time.monotonic(),
+                min((state.done // period + 1) * period, updater.updates),
+            )
+            stop = min(state.done + stride, next_validation)
+            weights = advance(state.weights, params, examples, batch_key, state.done, stop)
+            losses = np.asarray(weights.losses)[:stop]
+            _check_convergence(losses, updater.settings)
+            stride = max(int((stop - state.done) * _DISPATCH_SECONDS / (time.monotonic() - began + 1e-3)), 1)
+            moved = state._replace(weights=weights, done=stop)
+            state = judged(moved) if stop == next_validation else moved
+            if folder and time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+                checkpoints.save(folder, state.done, state)
+                saved_at, saved = time.monotonic(), True
+            report(state.done, float(losses[-50:].mean()))
+    except KeyboardInterrupt:
+        saved = True
+        raise
+    finally:
+        if folder and saved:
+            checkpoints.save(folder, state.done, state)
+    losses = np.asarray(state.weights.losses)[: state.done]
+    best = updater.merge(jax.device_get(params), jax.device_get(state.best))
+    return Trained(best, losses, state.validation_losses[1 : state.done + 1])
+
+
+def _check_convergence(losses: np.ndarray, settings: Settings) -> None:
+    # Medians, so that one batch with an outlier is not taken for divergence.
+    recent = np.median(losses[-20:])
+    if not np.isfinite(losses).all() or (len(losses) > 4 and recent > _BLOW_UP * max(abs(losses[0]), 1)):
+        raise DivergenceError(
+            f"Training diverged: the loss went from {losses[0]:.3g} to {losses[-1]:.3g} in {len(losses)} updates. "
+            f"Lower the learning rate ({settings.learning_rate:g}), or look for extreme values in the data."
+        )

@@ -1,0 +1,59 @@
+"""How to train, and the optimiser that follows from it."""
+
+from dataclasses import dataclass
+
+import optax
+
+from tsdiff_jax.errors import InputError
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The budget is in updates, not seconds, so that a seed fixes the result.
+
+    Args:
+        train_steps: updates, over all stages. Early stopping may use fewer.
+        batch_size: windows in an update.
+        learning_rate: AdamW's peak, reached after 5 % of the updates and then lowered along a cosine.
+        weight_decay: AdamW's.
+        clip_norm: the largest norm of a gradient.
+        average_decay: of the running average of the weights, which is what training returns.
+        validations: how many times to score the validation windows in each stage.
+        validation_windows: how many of them, the same ones each time.
+        patience: stop a stage after this many validations without a new best.
+        seed: fixes the initial weights, the batches and all noise.
+    """
+
+    train_steps: int = 2000
+    batch_size: int = 32
+    learning_rate: float = 3e-3
+    weight_decay: float = 1e-2
+    clip_norm: float = 1.0
+    average_decay: float = 0.995
+    validations: int = 20
+    validation_windows: int = 256
+    patience: int = 8
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in (
+            "batch_size",
+            "learning_rate",
+            "clip_norm",
+            "validations",
+            "validation_windows",
+            "patience",
+        ):
+            if not getattr(self, name) > 0:
+                raise InputError(f"{name} must be positive, got {getattr(self, name)}.")
+        if self.train_steps < 0:
+            raise InputError(f"train_steps cannot be negative, got {self.train_steps}.")
+        if not 0 <= self.seed < 2**32:
+            raise InputError(f"The seed must lie in [0, 2^32), got {self.seed}.")
+
+    def optimiser(self, updates: int) -> optax.GradientTransformation:
+        peak = self.learning_rate
+        rate = optax.warmup_cosine_decay_schedule(peak / 20, peak, updates // 20, updates, peak / 50)
+        return optax.chain(
+            optax.clip_by_global_norm(self.clip_norm), optax.adamw(rate, weight_decay=self.weight_decay)
+        )

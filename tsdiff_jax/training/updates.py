@@ -1,0 +1,132 @@
+"""The compiled part of training: batches shared out over devices and chunks, and many updates a dispatch."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from tsdiff_jax import parallel
+from tsdiff_jax.models import Params
+from tsdiff_jax.models.contract import Loss
+from tsdiff_jax.series import Window
+from tsdiff_jax.training.settings import Settings
+
+
+class Examples(Protocol):
+    """A pytree that draws one training window for a key, under `jit`."""
+
+    def draw(self, key: Array) -> Window: ...
+
+
+class Weights(NamedTuple):
+    """What an update changes. The moving parameters are one flat vector, so an update is a few large operations."""
+
+    current: Array
+    averaged: Array
+    optimiser: Any
+    losses: Array  # one for each update
+
+
+@dataclass(frozen=True)
+class Updater:
+    """Gradient descent on some top-level keys of the parameters. Equal updaters share their compiled code."""
+
+    loss: Loss
+    moves: tuple[str, ...]
+    settings: Settings
+    updates: int
+    window_bytes: int
+
+    def start(self, params: Params) -> Weights:
+        flat = ravel_pytree({name: params[name] for name in self.moves})[0]
+        return Weights(flat, flat, self.settings.optimiser(self.updates).init(flat), jnp.zeros(self.updates))
+
+    def merge(self, params: Params, flat: Array) -> Params:
+        """Return `params` with the moving ones taken from `flat`."""
+        return params | ravel_pytree({name: params[name] for name in self.moves})[1](flat)
+
+    def advance(
+        self, weights: Weights, params: Params, examples: Examples, key: Array, first: int, stop: int
+    ) -> Weights:
+        """Run updates `first` to `stop`. Each batch follows from `key` and the update's number alone."""
+        optimiser = self.settings.optimiser(self.updates)
+
+        def update(number: Array, weights: Weights) -> Weights:
+            def objective(keys: Array, counted: Array) -> Any:
+                total = functools.partial(self._total_loss, params, examples, keys, counted, True)
+                (loss, cells), gradient = jax.value_and_grad(total, has_aux=True)(weights.current)
+                return (loss, gradient), cells
+
+            loss, gradient = self._mean_over_batch(
+                objective, jax.random.fold_in(key, number), self.settings.batch_size
+            )
+            change, optimiser_state = optimiser.update(gradient, weights.optimiser, weights.current)
+            current: Any = optax.apply_updates(weights.current, change)
+            decay = jnp.minimum(self.settings.average_decay, (1 + number) / (10 + number))
+            averaged = decay * weights.averaged + (1 - decay) * current
+            return Weights(current, averaged, optimiser_state, weights.losses.at[number].set(loss))
+
+        return jax.lax.fori_loop(first, stop, update, weights)
+
+    def validate(self, flat: Array, params: Params, examples: Examples, key: Array) -> Array:
+        def objective(keys: Array, counted: Array) -> tuple[Array, Array]:
+            return self._total_loss(params, examples, keys, counted, False, flat)
+
+        return self._mean_over_batch(objective, key, self.settings.validation_windows)
+
+    def mesh(self) -> jax.sharding.Mesh:
+        return parallel.mesh(most=self.settings.batch_size)
+
+    def _total_loss(
+        self, params: Params, examples: Examples, keys: Array, counted: Array, training: bool, flat: Array
+    ) -> tuple[Array, Array]:
+        """Return the loss summed over the scored cells of some windows, and the number of those cells."""
+        params = self.merge(params, flat)
+
+        def of_window(key: Array) -> tuple[Array, Array]:
+            draw_key, loss_key = jax.random.split(key)
+            window = examples.draw(draw_key)
+            return self.loss(params, loss_key, window, training=training), window.scored.sum(dtype=float)
+
+        losses, cells = parallel.vmap_or_call(of_window, keys)
+        return (losses * cells * counted).sum(), (cells * counted).sum()
+
+    def _mean_over_batch(self, objective: Callable[[Array, Array], Any], key: Array, batch_size: int) -> Any:
+        """Sum `objective` over this device's chunks of a batch, then over the devices, and divide by its count."""
+        share = -(-batch_size // self.mesh().size)
+        chunks, size = parallel.split_evenly(share, parallel.chunk_size(self.window_bytes, gradients=True))
+        numbers = (jax.lax.axis_index(parallel.AXIS) * chunks * size + jnp.arange(chunks * size)).reshape(
+            chunks, size
+        )
+
+        def of_chunk(numbers: Array) -> Any:
+            return objective(jax.vmap(jax.random.fold_in, (None, 0))(key, numbers), numbers < batch_size)
+
+        def add(sums: Any, numbers: Array) -> tuple[Any, None]:
+            return jax.tree.map(jnp.add, sums, traced_once(numbers)), None
+
+        traced_once = jax.jit(of_chunk)
+        zeros = jax.tree.map(jnp.zeros_like, traced_once.eval_shape(numbers[0]))
+        sums, count = jax.lax.psum(jax.lax.scan(add, zeros, numbers)[0], parallel.AXIS)
+        return jax.tree.map(lambda total: total / jnp.maximum(count, 1), sums)
+
+
+@functools.lru_cache(maxsize=16)
+def compiled(updater: Updater) -> list[Callable[..., Any]]:
+    """Return `advance` and `validate`. Every device holds all arguments and picks its own part of each batch."""
+    everywhere: dict[str, Any] = {
+        "mesh": updater.mesh(),
+        "in_specs": jax.P(),
+        "out_specs": jax.P(),
+        "check_vma": False,
+    }
+    return [
+        parallel.compile_for_device(jax.shard_map(method, **everywhere))
+        for method in (updater.advance, updater.validate)
+    ]
