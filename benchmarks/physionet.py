@@ -19,7 +19,8 @@ import pandas as pd
 from benchmarks.common import SHARED, print_header, print_row
 from tsdiff_jax import diffusion, evaluation, models, parallel, series
 
-STAYS = 96
+CHOOSING_STAYS = 32
+CHECKING_STAYS = 96
 SCHEDULES = diffusion.QuadraticSchedule(), diffusion.LinearSchedule(), diffusion.CosineSchedule()
 CANDIDATES = [
     sampler
@@ -34,7 +35,7 @@ CANDIDATES = [
 
 def set_b(features: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """Return the first stays of set b in hourly bins (the last reading of each), and a tenth to hold out."""
-    values = np.full((STAYS, 48, len(features)), np.nan)
+    values = np.full((CHOOSING_STAYS, 48, len(features)), np.nan)
     with tarfile.open(SHARED / "data/physionet2012/set-b.tar.gz") as archive:
         for stay, name in zip(
             values, sorted(n for n in archive.getnames() if n.endswith(".txt")), strict=False
@@ -94,7 +95,7 @@ def main() -> None:
     )
     parser.add_argument("part", choices=["choose", "check", "fold"])
     part = parser.parse_args().part
-    parallel.use_all_cores()
+    parallel.setup()
     fold = np.load(SHARED / "reference/csdi_physionet_fold0.npz")
     values, held_out = (
         set_b(list(fold["features"])) if part == "choose" else (fold["values"], fold["held_out"])
@@ -105,7 +106,7 @@ def main() -> None:
         print("Chosen:", choose(values, held_out))
     elif part == "check":
         for sampler in diffusion.DPMSolver(), diffusion.DDPM():
-            score(sampler, values[-STAYS:], held_out[-STAYS:], 16)
+            score(sampler, values[-CHECKING_STAYS:], held_out[-CHECKING_STAYS:], 16)
     else:
         score(diffusion.DPMSolver(), values, held_out, 50)
 

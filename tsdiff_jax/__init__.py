@@ -1,0 +1,39 @@
+"""Generative time-series models in JAX: forecasts and filled gaps as sampled paths.
+
+The names here load on first use, so that importing the core brings in no pandas, Matplotlib or Orbax.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tsdiff_jax.errors import DivergenceError, InputError, TsdiffError
+
+if TYPE_CHECKING:
+    from tsdiff_jax.parallel import setup
+    from tsdiff_jax.tables import read_table
+    from tsdiff_jax.tasks import Forecaster, Imputer, Samples, backtest, load
+
+__all__ = [
+    "DivergenceError",
+    "Forecaster",
+    "Imputer",
+    "InputError",
+    "Samples",
+    "TsdiffError",
+    "backtest",
+    "load",
+    "read_table",
+    "setup",
+]
+
+_HOMES = {"setup": "parallel", "read_table": "tables"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES.get(name, 'tasks')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

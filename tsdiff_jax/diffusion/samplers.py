@@ -10,7 +10,7 @@ from tsdiff_jax.diffusion.grids import Grid, LogSNRGrid, UniformGrid
 from tsdiff_jax.diffusion.schedules import Schedule
 from tsdiff_jax.errors import InputError
 
-DEFAULT_STEPS = 6
+DEFAULT_STEPS = 5  # chosen by the rule in benchmarks/physionet.py
 
 
 class StepWeights(NamedTuple):

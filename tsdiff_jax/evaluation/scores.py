@@ -71,3 +71,68 @@ def range_coverage(samples: np.ndarray, truth: np.ndarray) -> float:
     """Return how often the truth lies between the least and the greatest of n samples: ideally (n - 1) / (n + 1)."""
     samples, truth = _scored_cells(samples, truth)
     return float(np.mean((samples.min(axis=0) <= truth) & (truth <= samples.max(axis=0))))
+
+
+def rmse(samples: np.ndarray, truth: np.ndarray) -> float:
+    """Return the root mean squared error of the mean."""
+    samples, truth = _scored_cells(samples, truth)
+    return float(np.sqrt(np.mean((samples.mean(axis=0) - truth) ** 2)))
+
+
+def mase(samples: np.ndarray, truth: np.ndarray, unit: np.ndarray) -> float:
+    """Return `mae` in each cell's `unit`, the history's `naive_error`. Cells whose unit is 0 or NaN are left out."""
+    unit = np.where(unit > 0, unit, np.nan)
+    return np.nan if np.isnan(truth / unit).all() else mae(samples / unit, truth / unit)
+
+
+def ranks(samples: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Return where each truth falls among its samples, from 0 to 1: uniform if they are calibrated.
+
+    Ties, and the place within a rank, are settled by a fixed random draw.
+    """
+    samples, truth = _scored_cells(samples, truth)
+    lots = np.random.default_rng(0).random(len(truth))
+    return ((samples < truth).sum(axis=0) + lots * ((samples == truth).sum(axis=0) + 1)) / (len(samples) + 1)
+
+
+def coverage(samples: np.ndarray, truth: np.ndarray, level: float) -> float:
+    """Return the share of the `ranks` that lie in the central `level` per cent."""
+    return float(np.mean(np.abs(ranks(samples, truth) - 0.5) <= level / 200))
+
+
+def interval_width(samples: np.ndarray, truth: np.ndarray, level: float) -> float:
+    """Return the mean width of the central `level` per cent interval, over the scored cells."""
+    ends = np.quantile(
+        _scored_cells(samples, truth)[0], [0.5 - level / 200, 0.5 + level / 200], axis=0, method="weibull"
+    )
+    return float(np.mean(ends[1] - ends[0]))
+
+
+def energy_score(samples: np.ndarray, truth: np.ndarray) -> float:
+    """Return the energy score of whole paths, taking all the scored cells as one vector."""
+    samples, truth = _scored_cells(samples, truth)
+    errors = samples - truth
+    squares = (errors**2).sum(axis=1)
+    between = sum(
+        np.sqrt(np.maximum(squares[rows, None] + squares - 2 * errors[rows] @ errors.T, 0)).sum()
+        for rows in np.array_split(np.arange(len(errors)), -(-len(errors) // 500))
+    )
+    return float(np.sqrt(squares).mean() - between / len(errors) ** 2 / 2)
+
+
+def variogram_score(
+    samples: np.ndarray, truth: np.ndarray, *, power: float = 0.5, most_pairs: int = 20_000
+) -> float:
+    """Return the variogram score (Scheuerer and Hamill 2015), as a mean over the pairs of scored cells.
+
+    It is far more sensitive to wrong dependence than the energy score. Beyond `most_pairs`, a fixed random choice
+    of pairs stands for all.
+    """
+    samples, truth = _scored_cells(samples, truth)
+    size = len(truth)
+    if size**2 <= most_pairs:
+        one, other = np.divmod(np.arange(size**2), size)
+    else:
+        one, other = np.random.default_rng(0).integers(size, size=(2, most_pairs))
+    expected = sum(np.abs(path[one] - path[other]) ** power for path in samples) / len(samples)
+    return float(np.mean((np.abs(truth[one] - truth[other]) ** power - expected) ** 2))

@@ -16,7 +16,10 @@ from tsdiff_jax.models.contract import (
 from tsdiff_jax.models.csdi.checkpoint import import_csdi
 from tsdiff_jax.models.csdi.model import CSDI
 from tsdiff_jax.models.drawing import sample_paths
-from tsdiff_jax.models.first_stage import FirstStage, Guess, Interpolation
+from tsdiff_jax.models.first_stage import FirstStage, Guess, Interpolation, Standardiser
+from tsdiff_jax.models.residual.forecast_stage import LearnedForecast
+from tsdiff_jax.models.residual.gaussian_stage import GaussianConditional
+from tsdiff_jax.models.residual.model import Residual, ResidualForecaster
 from tsdiff_jax.models.timegrad.horizon import TimeGradHorizon
 from tsdiff_jax.models.timegrad.model import TimeGrad
 
@@ -28,12 +31,17 @@ __all__ = [
     "FirstStage",
     "Footprint",
     "ForecastOnly",
+    "GaussianConditional",
     "Guess",
     "Interpolation",
+    "LearnedForecast",
     "Model",
     "Params",
+    "Residual",
+    "ResidualForecaster",
     "SamplingModel",
     "Stage",
+    "Standardiser",
     "TimeGrad",
     "TimeGradHorizon",
     "footprint_of",

@@ -1,5 +1,6 @@
 """What a model must offer. A frozen dataclass that keeps these protocols gets training, sharding and the tasks."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -68,34 +69,51 @@ class Descent:
         loss: what to minimise.
         moves: the top-level keys of `params` that change; all of them by default.
         share: this stage's weight in the division of the updates.
+        prepare: maps a stack of windows to those that `loss` takes. It runs once, on a pool that all updates then
+            draw from, which saves repeating costly work that this stage does not change.
+        cells: about how many values that pool's windows hold.
     """
 
     loss: Loss
     moves: tuple[str, ...] | None = None
     share: float = 1.0
+    prepare: Callable[[Params, Window], Window] | None = None
+    cells: int = 1_000_000
 
 
 @dataclass(frozen=True)
 class ClosedForm:
-    """A training stage with no gradients: `fit(params, windows) -> params`, on a batch of `num_windows`."""
+    """A training stage with no gradients. It runs on the host, so it may use NumPy and float64.
+
+    Args:
+        fit: `(params, stacked windows) -> params`.
+        cells: about how many values those windows hold.
+        held_out: take validation windows, and skip the stage if there are none.
+    """
 
     fit: Callable[[Params, Window], Params]
-    num_windows: int = 512
+    cells: int = 1_000_000
+    held_out: bool = False
 
 
 Stage = Descent | ClosedForm
 
 
+@functools.lru_cache(maxsize=16)  # equal models get the same stages, and so share their compiled code
 def stages_of(model: Model) -> tuple[Stage, ...]:
     """Return `model.stages()`, or one descent on its loss if it declares none."""
     return model.stages() if hasattr(model, "stages") else (Descent(model.loss),)
 
 
 class Footprint(NamedTuple):
-    """The bytes of one typical activation, for a path being drawn and for a window being learned."""
+    """The bytes of one typical activation, for a path being drawn and for a window being learned.
+
+    `sharing` is the fewest paths to draw together, for a model whose work on the window alone is costly.
+    """
 
     sampling: int
     training: int
+    sharing: int = 1
 
 
 def footprint_of(model: Model, window: Window) -> Footprint:

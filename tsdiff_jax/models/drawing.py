@@ -75,13 +75,13 @@ def sample_paths(
     labels = np.column_stack([np.full(count, seed), np.arange(count) if labels is None else labels]).astype(
         np.uint32
     )
+    footprint = footprint_of(model, jax.tree.map(lambda leaf: leaf[0], windows))
     paths = parallel.map_paths(
         _DrawPath(model, sampler, keep.indices(steps)[:2]),
         params,
         (windows, labels),
         (np.broadcast_to(np.arange(num_samples, dtype=np.uint32), (count, num_samples)), openings),
-        activation_bytes=footprint_of(model, jax.tree.map(lambda leaf: leaf[0], windows)).sampling,
-        chunk=chunk,
+        chunk=chunk or max(parallel.chunk_size(footprint.sampling), min(footprint.sharing, num_samples)),
         on_progress=on_progress,
     )
     if not np.isfinite([paths.min(), paths.max()]).all():

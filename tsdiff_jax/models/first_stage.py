@@ -13,11 +13,27 @@ from tsdiff_jax.series import Window, interpolate
 _LEAST_STEP_VARIANCE = 1e-6
 
 
+class Standardiser(Protocol):
+    """An invertible map between `(time, channel)` values and a residual that is roughly standard normal."""
+
+    @property
+    def features(self) -> Array:
+        """What a denoiser should know of each cell, `(time, channel, feature)`."""
+
+    def encode(self, values: Array) -> Array: ...
+
+    def decode(self, residual: Array) -> Array: ...
+
+
 class Guess(NamedTuple):
-    """A location and a scale for each `(time, channel)` cell."""
+    """The simplest standardiser: a location and a scale for each cell."""
 
     location: Array
     scale: Array
+
+    @property
+    def features(self) -> Array:
+        return jnp.stack([self.location, jnp.log(self.scale)], axis=-1)
 
     def encode(self, values: Array) -> Array:
         return (values - self.location) / self.scale
@@ -33,9 +49,13 @@ class FirstStage(Protocol):
 
     def stages(self) -> tuple[Stage, ...]: ...
 
-    def guess(self, params: Params, window: Window) -> Guess: ...
+    def guess(self, params: Params, window: Window) -> Standardiser: ...
+
+    def truth(self, params: Params, key: Array, window: Window) -> Array:
+        """Return the values to encode in training, with a stand-in for each one that nobody knows."""
 
 
+@jax.jit
 def step_variance(windows: Window) -> Array:
     """Return each channel's mean squared change between neighbouring steps, over windows with any leading axes."""
     known = windows.observed | windows.scored
@@ -61,6 +81,9 @@ class Interpolation:
             1 / jnp.maximum(bridge, 0.5) / jax.lax.stop_gradient(params["first_stage"]["step_variance"])
         )
         return Guess(line, (1 + precision) ** -0.5)
+
+    def truth(self, params: Params, key: Array, window: Window) -> Array:
+        return window.truth
 
     def _fit(self, params: Params, windows: Window) -> Params:
         return params | {"first_stage": {"step_variance": step_variance(windows)}}

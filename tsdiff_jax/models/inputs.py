@@ -1,6 +1,8 @@
 """How covariates enter a model, and the check that a window is the kind that the model was made for."""
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from tsdiff_jax.errors import InputError
@@ -61,3 +63,31 @@ def covariate_features(window: Window, *, delay_past: bool = False) -> Array:
         parts += [past, jnp.isnan(past)]
     features = jnp.concatenate(parts, axis=1)
     return jnp.where(window.live[:, None] & ~jnp.isnan(features), features, 0)
+
+
+def last_steps(array: Array, length: int) -> Array:
+    """Return the last `length` rows, with zeros in front if there are fewer."""
+    return jnp.pad(array, ((max(length - len(array), 0), 0), (0, 0)))[-length:]
+
+
+def check_horizon(window: Window, horizon: int, *, sampling: bool = False) -> None:
+    """Refuse a window that a forecast-only model cannot serve. Targets are checked only if they are not traced."""
+    if len(window.values) <= horizon:
+        raise InputError(
+            f"The window has {len(window.values)} steps, which leaves no history before a horizon of {horizon}."
+        )
+    if (
+        sampling
+        and not isinstance(window.target, jax.core.Tracer)
+        and np.asarray(window.target)[:-horizon].any()
+    ):
+        raise InputError(
+            f"This model draws only the last {horizon} steps, but the window has earlier targets. "
+            "Mark gaps in the history as neither observed nor target, or fill them with CSDI or Residual."
+        )
+
+
+def place_horizon(window: Window, drawn: Array) -> Array:
+    """Return the window's values with `drawn` in its last steps. Earlier targets were not drawn, so they are NaN."""
+    before = len(window.values) - len(drawn)
+    return window.complete(jnp.pad(drawn, ((before, 0), (0, 0)), constant_values=jnp.nan))

@@ -8,10 +8,10 @@ from tsdiff_jax.parallel.devices import (
     compile_for_one_use,
     mesh,
     on_cpu,
+    setup,
     split_evenly,
-    use_all_cores,
 )
-from tsdiff_jax.parallel.paths import map_paths
+from tsdiff_jax.parallel.paths import map_paths, map_windows
 
 __all__ = [
     "AXIS",
@@ -20,11 +20,12 @@ __all__ = [
     "compile_for_one_use",
     "folding",
     "map_paths",
+    "map_windows",
     "mesh",
     "on_cpu",
     "one_at_a_time",
+    "setup",
     "split_evenly",
-    "use_all_cores",
     "varying_like",
     "vmap_or_call",
 ]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -10,21 +11,27 @@ import numpy as np
 AXIS = "data"
 
 _CACHE_BYTES = 400_000  # one activation; a layer's few live ones then stay near a core's own cache
-_LIVE_ACTIVATIONS = {
-    False: 32,
-    True: 512,
-}  # a generous count of those alive at once, without and with gradients
+# A generous count of those alive at once, without and with gradients.
+_LIVE_ACTIVATIONS = {False: 32, True: 512}
 
 
-def use_all_cores() -> None:
-    """Give JAX one CPU device for each core, so that paths and batches are shared out among them.
+def setup(cache_dir: str | Path | None = None) -> None:
+    """Set JAX up as the command line does. Call it before the first JAX operation.
 
-    Call it before the first JAX operation. It leaves accelerators, and a device count set earlier, alone.
+    It gives JAX one CPU device for each core, so that paths and batches are shared out among them. It leaves
+    accelerators, and a device count set earlier, alone.
+
+    Args:
+        cache_dir: where to keep compiled programs between runs, unless JAX already has such a folder.
     """
-    if jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get("XLA_FLAGS", ""):
-        return
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    jax.config.update("jax_num_cpu_devices", cores or 1)
+    if cache_dir and not jax.config.values["jax_compilation_cache_dir"]:
+        jax.config.update("jax_compilation_cache_dir", str(cache_dir))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    if jax.config.values["jax_num_cpu_devices"] <= 0 and "device_count" not in os.environ.get(
+        "XLA_FLAGS", ""
+    ):
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        jax.config.update("jax_num_cpu_devices", cores or 1)
 
 
 def on_cpu() -> bool:

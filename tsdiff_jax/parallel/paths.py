@@ -22,8 +22,7 @@ def map_paths(
     windows: Any,
     paths: Any,
     *,
-    activation_bytes: int,
-    chunk: int | None = None,
+    chunk: int,
     on_progress: Callable[[int], None] | None = None,
 ) -> np.ndarray:
     """Return `draw(params, windows[w], paths[w, p])` for every window and path, as one host array.
@@ -33,13 +32,11 @@ def map_paths(
         params: shared by all draws.
         windows: a pytree of host arrays, with a leading axis over windows.
         paths: a pytree of host arrays with leading axes (window, path): what differs by path, such as its number.
-        activation_bytes: the size of one path's typical activation, which sets the chunk.
-        chunk: paths that a device draws at once, in place of that rule. It changes no result beyond rounding.
+        chunk: paths that a device draws at once; see `chunk_size`. It changes no result beyond rounding.
         on_progress: called with the number of paths just finished.
     """
     num_windows, num_paths = jax.tree.leaves(paths)[0].shape[:2]
     devices = mesh()
-    chunk = chunk or chunk_size(activation_bytes)
     # A group is some paths of one window; they share whatever depends on the window alone.
     sharers = -(-devices.size // num_windows)
     groups_per_window, group_size = split_evenly(num_paths, min(chunk, -(-num_paths // sharers)))
@@ -68,6 +65,13 @@ def map_paths(
                 on_progress(count)
     assert output is not None
     return output
+
+
+def map_windows(function: Draw, params: Any, windows: Any, *, first_number: int = 0) -> np.ndarray:
+    """Return `function(params, windows[w], first_number + w)` for every window, in the same manner."""
+    values = jax.tree.leaves(windows)[0]
+    numbers = first_number + np.arange(len(values), dtype=np.uint32)[:, None]
+    return map_paths(function, params, windows, numbers, chunk=chunk_size(4 * values[0].nbytes))[:, 0]
 
 
 def _take(tree: Any, where: Any) -> Any:

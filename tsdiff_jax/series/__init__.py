@@ -3,6 +3,7 @@
 from tsdiff_jax.series.masks import BlockMask, HistoricalMask, HorizonMask, Mask, MixedMask, RandomMask
 from tsdiff_jax.series.neighbours import interpolate, last_observed, next_observed
 from tsdiff_jax.series.scaling import Scaler
+from tsdiff_jax.series.seasons import find_seasons
 from tsdiff_jax.series.simulators import hourly_load
 from tsdiff_jax.series.whole import Series
 from tsdiff_jax.series.window import Window, stack
@@ -17,6 +18,7 @@ __all__ = [
     "Scaler",
     "Series",
     "Window",
+    "find_seasons",
     "hourly_load",
     "interpolate",
     "last_observed",

@@ -62,12 +62,22 @@ class BlockMask:
 
 @dataclass(frozen=True)
 class HorizonMask:
-    """Hides the last `horizon` steps: forecasting as a mask."""
+    """Hides the last `horizon` steps: forecasting as a mask.
+
+    With chance `damage` it also hides the start or the end of the history, so that a model learns how little a
+    short or stale one says.
+    """
 
     horizon: int
+    damage: float = 0.0
 
     def __call__(self, key: Array, observed: Array, pattern: Array) -> Array:
-        return observed & (jnp.arange(len(observed)) >= len(observed) - self.horizon)[:, None]
+        history = len(observed) - self.horizon
+        age = history - jnp.arange(len(observed))
+        lot, reach = jax.random.uniform(key, (2,))
+        recent = age <= history**reach
+        lost = jnp.where(lot < self.damage / 2, recent, ~recent) & (lot < self.damage)
+        return observed & ((age <= 0) | lost)[:, None]
 
 
 @dataclass(frozen=True)

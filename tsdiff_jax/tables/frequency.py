@@ -126,13 +126,14 @@ class Grid:
         cycles = by_unit.get(self.unit, (12,))
         return tuple(cycle // self.size for cycle in cycles if cycle % self.size == 0 and cycle > self.size)
 
-    def calendar(self, index: pd.Index) -> np.ndarray:
-        """Return (cos, sin) pairs of the calendar fields that vary at this frequency."""
+    def calendar(self, index: pd.Index, harmonics: int = 1) -> np.ndarray:
+        """Return (cos, sin) pairs of the calendar fields that vary at this frequency, and of their multiples."""
         features = []
         for field in self._calendar_fields():
             value = index.isocalendar()["week"] if field == "week" else getattr(index, field)
             angle = 2 * np.pi * value.to_numpy(dtype=np.float64) / _PERIODS[field]
-            features += [np.cos(angle), np.sin(angle)]
+            for multiple in range(1, min(harmonics, _PERIODS[field] // 2) + 1):
+                features += [np.cos(multiple * angle), np.sin(multiple * angle)]
         return np.array(features, dtype=np.float32).reshape(len(features), len(index)).T
 
     def _calendar_fields(self) -> tuple[str, ...]:

@@ -2,7 +2,9 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Hashable
+import io
+import itertools
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from tsdiff_jax.tables.frequency import Grid
 # A grid is refused when it is longer than both of these; the usual cause is one mistyped year.
 MAX_STEPS_PER_ROW = 20
 ALWAYS_ALLOWED_STEPS = 10_000
+_ARRAYS = ("values", "known", "past", "static")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -39,6 +42,44 @@ class Item:
     static: np.ndarray
     rows: np.ndarray
     steps: np.ndarray
+
+    def until(self, stop: int) -> "Item":
+        """Return the steps before `stop`."""
+        return self._between(0, stop)
+
+    def last(self, count: int) -> "Item":
+        return self._between(max(len(self.index) - count, 0), len(self.index))
+
+    def _between(self, start: int, stop: int) -> "Item":
+        span, own = slice(start, stop), slice(*np.searchsorted(self.steps, [start, stop]))
+        timed = self.index[span], self.values[span], self.known[span], self.past[span]
+        return Item(self.id, *timed, self.static, self.rows[own], self.steps[own] - start)
+
+    @staticmethod
+    def to_saved(items: Sequence["Item"]) -> tuple[list[Hashable], dict[str, np.ndarray]]:
+        """Return the ids as plain values, and the rest as arrays. Times go through Parquet, which keeps their zone."""
+        times = items[0].index.append([item.index for item in items[1:]])
+        parquet = pd.DataFrame({"time": times, "name": times.name and str(times.name)}).to_parquet()
+        arrays = {name: np.vstack([getattr(item, name) for item in items]) for name in _ARRAYS}
+        arrays |= {
+            "times": np.frombuffer(parquet, np.uint8),
+            "lengths": np.array([len(item.index) for item in items]),
+        }
+        return [
+            item.id if isinstance(item.id, int | float | None) else str(item.id) for item in items
+        ], arrays
+
+    @classmethod
+    def from_saved(cls, ids: Sequence[Hashable], arrays: Mapping[str, np.ndarray]) -> tuple["Item", ...]:
+        """Rebuild items from `to_saved`. They belong to no table, so they have no rows."""
+        saved = pd.read_parquet(io.BytesIO(arrays["times"].tobytes()))
+        times, no_rows = pd.Index(saved["time"]).rename(saved["name"].iloc[0]), np.zeros(0, int)
+        spans = itertools.starmap(slice, itertools.pairwise([0, *np.cumsum(arrays["lengths"])]))
+        values, known, past, static = (arrays[name] for name in _ARRAYS)
+        return tuple(
+            cls(item_id, times[span], values[span], known[span], past[span], own, no_rows, no_rows)
+            for item_id, span, own in zip(ids, spans, static, strict=True)
+        )
 
 
 def stable_hash(item_id: Hashable) -> int:

@@ -51,7 +51,7 @@ class Schema:
     day_first: bool | None = None
 
     @classmethod
-    def infer(cls, table: Table, roles: Roles = Roles()) -> "Schema":  # noqa: B008
+    def infer(cls, table: Table, roles: Roles = Roles()) -> "Schema":
         """Work out a table's schema from what the user said and what the cells hold."""
         frame = flatten(table)
         labels = assign_roles(frame, roles)
@@ -120,7 +120,7 @@ class Schema:
     def future_index(self, item: Item, horizon: int) -> pd.Index:
         """Return the `horizon` times that follow an item, on its own calendar."""
         if self.frequency is None:
-            return pd.RangeIndex(len(item.index), len(item.index) + horizon)
+            return pd.RangeIndex(horizon) + (item.index[-1] + 1)
         grid = Grid.of(self.frequency)
         return grid.index(grid.following(item.index, horizon), like=item.index)
 
@@ -152,9 +152,9 @@ class Schema:
             raise InputError(f"In the future table: {error}") from None
         return list(np.concatenate(blocks, axis=1).reshape(len(items), horizon, -1))
 
-    def calendar(self, index: pd.Index) -> np.ndarray:
+    def calendar(self, index: pd.Index, harmonics: int = 1) -> np.ndarray:
         """Return float32 (time, feature): (cos, sin) pairs whose periods depend on the frequency alone."""
-        return Grid.of(self.frequency).calendar(index)
+        return Grid.of(self.frequency).calendar(index, harmonics)
 
     @property
     def seasons(self) -> tuple[int, ...]:

@@ -18,6 +18,7 @@ from tsdiff_jax.models import ClosedForm, Descent, Model, Params, footprint_of, 
 from tsdiff_jax.training import checkpoints
 from tsdiff_jax.training.settings import Settings
 from tsdiff_jax.training.updates import Examples, Updater, Weights, compiled
+from tsdiff_jax.training.windows import WindowPool, draw_windows
 
 _DISPATCH_SECONDS = 1.0
 _CHECKPOINT_SECONDS = 30.0
@@ -67,7 +68,7 @@ def train(
         DivergenceError: the loss blew up.
     """
     init_key, key = jax.random.split(jax.random.key(settings.seed))
-    params = _initialise(model, init_key, examples)
+    params = jax.device_get(_initialise(model, init_key, examples))
     window_bytes = footprint_of(model, jax.eval_shape(examples.draw, key)).training
     run = checkpoint_dir and Path(checkpoint_dir) / checkpoints.fingerprint(
         (model, settings), (params, examples, validation)
@@ -79,15 +80,18 @@ def train(
     for number, (stage, budget) in enumerate(zip(stages, budgets.tolist(), strict=True)):
         stage_key = jax.random.fold_in(key, number)
         if isinstance(stage, ClosedForm):
-            params = _fit(stage, params, examples, stage_key)
+            source = validation if stage.held_out else examples
+            if source is not None:
+                params = stage.fit(params, draw_windows(source, stage_key, stage.cells))
         elif budget:
+            sources = [_prepared(stage, params, source, stage_key) for source in (examples, validation)]
             # Without the seed, which arrives as a key, runs that differ only in it share their compiled code.
             updater = Updater(
                 stage.loss, stage.moves or tuple(params), replace(settings, seed=0), budget, window_bytes
             )
             report = functools.partial(_report, on_progress, int(budgets[:number].sum()))
             folder = Path(run, f"stage_{number}") if run else None
-            params, *losses = _descend(updater, params, examples, validation, stage_key, folder, report)
+            params, *losses = _descend(updater, params, *sources, stage_key, folder, report)
             history = np.hstack([history, np.stack(losses)])
     if run and Path(run).exists():
         shutil.rmtree(run)
@@ -104,9 +108,10 @@ def _initialise(model: Model, key: Array, examples: Examples) -> Params:
     return model.init(key, examples.draw(key))
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _fit(stage: ClosedForm, params: Params, examples: Examples, key: Array) -> Params:
-    return stage.fit(params, jax.vmap(examples.draw)(jax.random.split(key, stage.num_windows)))
+def _prepared(stage: Descent, params: Params, source: Examples | None, key: Array) -> Any:
+    if source is None or stage.prepare is None:
+        return source
+    return WindowPool(stage.prepare(params, draw_windows(source, key, stage.cells)))
 
 
 def _descend(

@@ -11,8 +11,11 @@ from jax import Array
 
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.series import Mask, Series, Window
+from tsdiff_jax.training.updates import Examples
 
 _HELD_OUT_SHARE = 0.1
+_DRAWN_AT_ONCE = 16
+_MOST_DRAWN = 2048
 
 
 class _Rows(NamedTuple):
@@ -30,14 +33,13 @@ class WindowSource(struct.PyTreeNode):
 
     rows: _Rows
     last_rows: Array  # where a window may end
+    choices: tuple[int, int]  # the range of them that this source uses, so that its siblings share its shapes
     length: int = struct.field(pytree_node=False)
     mask: Mask = struct.field(pytree_node=False)
 
     def draw(self, key: Array) -> Window:
-        position_key, pattern_key, mask_key = jax.random.split(key, 3)
-        window, other = (
-            self._cut(jax.random.choice(part, self.last_rows)) for part in (position_key, pattern_key)
-        )
+        position_key, mask_key = jax.random.split(key)
+        window, other = map(self._cut, self.last_rows[jax.random.randint(position_key, (2,), *self.choices)])
         return window.hide(self.mask(mask_key, window.observed, ~other.target))
 
     def _cut(self, last_row: Array) -> Window:
@@ -47,6 +49,29 @@ class WindowSource(struct.PyTreeNode):
         return Series(values, known, past, self.rows.static[owner]).window(
             inside[:, None] & jnp.isnan(values)
         )
+
+
+class WindowPool(struct.PyTreeNode):
+    """Draws one of a stack of finished windows."""
+
+    windows: Window
+
+    def draw(self, key: Array) -> Window:
+        number = jax.random.randint(key, (), 0, len(self.windows.values))
+        return jax.tree.map(lambda leaf: leaf[number], self.windows)
+
+
+def draw_windows(examples: Examples, key: Array, cells: int) -> Window:
+    """Return a stack of windows on the host that holds about `cells` values."""
+    size = jax.eval_shape(examples.draw, key).values.size
+    batches = int(np.clip(cells // (size * _DRAWN_AT_ONCE), 1, _MOST_DRAWN // _DRAWN_AT_ONCE))
+    drawn = jax.device_get([_draw_batch(examples, key, number) for number in range(batches)])
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *drawn)
+
+
+@jax.jit
+def _draw_batch(examples: Examples, key: Array, number: int) -> Window:
+    return jax.vmap(examples.draw)(jax.random.split(jax.random.fold_in(key, number), _DRAWN_AT_ONCE))
 
 
 def split_windows(
@@ -89,10 +114,10 @@ def split_windows(
     owner = np.repeat(np.arange(len(series)), [len(one.values) for one in series])
     values, known, past, static = zip(*series, strict=True)
     tables = np.concatenate(values), np.concatenate(known), np.concatenate(past), owner, np.stack(static)
-    source = WindowSource(_Rows(*map(jnp.asarray, tables)), jnp.asarray(training_ends - 1), length, mask)
-    return source, source.replace(
-        last_rows=jnp.asarray(validation_ends - 1)
-    ) if validation_ends.size else None
+    last_rows = np.concatenate([training_ends, validation_ends]) - 1
+    source = WindowSource(*jax.device_put((_Rows(*tables), last_rows)), (0, len(training_ends)), length, mask)
+    held_out = source.replace(choices=(len(training_ends), len(last_rows)))
+    return source, held_out if validation_ends.size else None
 
 
 def _first_end(size: int, length: int, scored_steps: int | None) -> int:

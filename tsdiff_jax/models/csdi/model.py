@@ -14,7 +14,7 @@ from tsdiff_jax.diffusion import Denoiser, Estimate, Level, Network, Process, Sa
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.contract import Descent, Footprint, Params, Stage
 from tsdiff_jax.models.csdi.network import Backbone, Side, SideEncoder
-from tsdiff_jax.models.first_stage import FirstStage, Guess, Interpolation
+from tsdiff_jax.models.first_stage import FirstStage, Guess, Interpolation, Standardiser
 from tsdiff_jax.models.inputs import check_inputs, covariate_features, record_inputs
 from tsdiff_jax.nn import LevelEmbedding, level_codes, smooth_level_codes
 from tsdiff_jax.series import Window
@@ -98,7 +98,7 @@ class CSDI:
             keys[1], window.times, covariate_features(window), jnp.arange(channels)
         )
         biases, level_params = self._level_embedding().init_with_output(keys[2], params["level_codes"])
-        cells = self._cells(window.shown, window.shown, window.observed, self._guess(params, window))
+        cells = self._cells(window.shown, window.shown, window.observed, self._guess(params, window).features)
         backbone = self._backbone().init(keys[3], cells, biases[0], side, window.observed, window.live)
         parts = {"side": side_params, "level": level_params, "backbone": backbone}
         return params | {"network": {name: part["params"] for name, part in parts.items()}}
@@ -111,10 +111,11 @@ class CSDI:
 
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
         check_inputs(params["inputs"], window)
-        noise_key, channel_key, dropout_key = jax.random.split(key, 3)
+        noise_key, channel_key, dropout_key, truth_key = jax.random.split(key, 4)
         guess = jax.lax.stop_gradient(self._guess(params, window))
         scored = window.scored if self.conditional else window.scored | window.observed
-        clean = jnp.where(scored, guess.encode(window.truth), 0)
+        truth = self.first_stage.truth(params, truth_key, window) if self.first_stage else window.truth
+        clean = jnp.where(scored, guess.encode(jax.lax.stop_gradient(truth)), 0)
         subset = None
         if self.train_channels and self.train_channels < clean.shape[1]:
             subset = jax.random.permutation(channel_key, clean.shape[1])[: self.train_channels]
@@ -154,7 +155,7 @@ class CSDI:
             steps * channels * cell_bytes, steps * min(channels, self.train_channels or channels) * cell_bytes
         )
 
-    def _guess(self, params: Params, window: Window) -> Guess:
+    def _guess(self, params: Params, window: Window) -> Standardiser:
         check_inputs(params["inputs"], window)
         if self.first_stage:
             return self.first_stage.guess(params, window)
@@ -164,15 +165,15 @@ class CSDI:
         self,
         params: Params,
         window: Window,
-        guess: Guess,
+        guess: Standardiser,
         subset: Array | None = None,
         dropout_key: Array | None = None,
     ) -> Network:
         """Work out all that does not depend on the noisy input, for the channels in `subset`."""
         weights, channels = params["network"], window.values.shape[1]
         columns = slice(None) if subset is None else subset
-        shown, observed, guess = jax.tree.map(
-            lambda cells: cells[:, columns], (window.shown, window.observed, guess)
+        shown, observed, features = jax.tree.map(
+            lambda cells: cells[:, columns], (window.shown, window.observed, guess.features)
         )
         side = self._side_encoder(channels).apply(
             {"params": weights["side"]},
@@ -188,7 +189,7 @@ class CSDI:
         live = window.live
 
         def network(noisy: Array, level: Level) -> Array | tuple[Array, Array]:
-            cells = self._cells(noisy, shown, observed, guess)
+            cells = self._cells(noisy, shown, observed, features)
             output = run(weights["backbone"], cells, biases[level.number], side, observed, live)
             return (output[..., 0], output[..., 1]) if self.learned_variance else output[..., 0]
 
@@ -198,10 +199,10 @@ class CSDI:
         rngs = None if dropout_key is None else {"dropout": dropout_key}
         return self._backbone().apply({"params": weights}, *inputs, rngs=rngs)
 
-    def _cells(self, noisy: Array, shown: Array, observed: Array, guess: Guess) -> Array:
+    def _cells(self, noisy: Array, shown: Array, observed: Array, features: Array) -> Array:
         if not self.conditional:
             return noisy[..., None]
-        hidden = [noisy, guess.location, jnp.log(guess.scale)] if self.first_stage else [noisy]
+        hidden = [noisy, *jnp.unstack(features, axis=-1)] if self.first_stage else [noisy]
         return jnp.stack([shown, *(jnp.where(observed, 0, part) for part in hidden)], axis=-1)
 
     def _level_codes(self) -> Array:

@@ -12,7 +12,13 @@ from tsdiff_jax.diffusion import Process
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.contract import ClosedForm, Descent, Params, Stage
 from tsdiff_jax.models.first_stage import Guess, step_variance
-from tsdiff_jax.models.inputs import check_inputs, covariate_features, record_inputs
+from tsdiff_jax.models.inputs import (
+    check_horizon,
+    check_inputs,
+    covariate_features,
+    last_steps,
+    record_inputs,
+)
 from tsdiff_jax.nn import EncoderKind, StepEncoder
 from tsdiff_jax.series import Window, last_observed
 
@@ -112,15 +118,12 @@ class RecurrentForecaster:
     def _read(self, params: Params, window: Window, *, teacher_forcing: bool = False) -> History:
         check_inputs(params["inputs"], window)
         steps, length = len(window.values), self.history + self.horizon
-        if steps <= self.horizon:
-            raise InputError(
-                f"The window has {steps} steps, which leaves no history before a horizon of {self.horizon}."
-            )
+        check_horizon(window, self.horizon)
         present = window.observed
         if teacher_forcing:
             present |= window.scored & (jnp.arange(steps) >= steps - self.horizon)[:, None]
         values, present, covariates = (
-            jnp.pad(array, ((max(length - steps, 0), 0), (0, 0)))[-length:]
+            last_steps(array, length)
             for array in (
                 jnp.where(present, window.values, 0),
                 present,
@@ -185,20 +188,3 @@ class RecurrentForecaster:
         return jax.lax.scan(
             lambda state, row: self._advance(params, state, *row), self._start(history), (inputs, keys)
         )
-
-    def _place(self, window: Window, history: History, scaled: Array) -> Array:
-        """Return the window's values with a scaled horizon in its place. Earlier targets are not drawn: NaN."""
-        before = len(window.values) - self.horizon
-        return window.complete(
-            jnp.pad(history.scaling.decode(scaled), ((before, 0), (0, 0)), constant_values=jnp.nan)
-        )
-
-    def _refuse_earlier_targets(self, window: Window) -> None:
-        if (
-            not isinstance(window.target, jax.core.Tracer)
-            and np.asarray(window.target)[: -self.horizon].any()
-        ):
-            raise InputError(
-                f"{type(self).__name__} draws only the last {self.horizon} steps, but the window has earlier targets. "
-                "Mark gaps in the history as neither observed nor target, or use CSDI to fill them."
-            )

@@ -12,6 +12,7 @@ from tsdiff_jax import diffusion
 from tsdiff_jax.diffusion import Denoiser, Level, Network, Sampler
 from tsdiff_jax.models.contract import Footprint, Params
 from tsdiff_jax.models.first_stage import Guess
+from tsdiff_jax.models.inputs import check_horizon, place_horizon
 from tsdiff_jax.models.timegrad.history import History, RecurrentForecaster
 from tsdiff_jax.nn import Dense, LevelEmbedding, layer_norm, smooth_level_codes
 from tsdiff_jax.series import Window
@@ -75,10 +76,10 @@ class TimeGradHorizon(RecurrentForecaster):
 
     def decode(self, params: Params, window: Window, clean: Array) -> Array:
         history = self._read(params, window)
-        return self._place(window, history, self._guess(history).decode(clean))
+        return place_horizon(window, history.scaling.decode(self._guess(history).decode(clean)))
 
     def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
-        self._refuse_earlier_targets(window)
+        check_horizon(window, self.horizon, sampling=True)
         shape, schedule = (self.horizon, window.values.shape[1]), self.process.schedule
         clean = diffusion.sample(
             key, self.denoiser(params, window), shape, schedule=schedule, sampler=sampler

@@ -12,6 +12,7 @@ from tsdiff_jax import diffusion, parallel
 from tsdiff_jax.diffusion import Denoiser, Level, Process, Sampler
 from tsdiff_jax.models.contract import Footprint, Params
 from tsdiff_jax.models.first_stage import Guess
+from tsdiff_jax.models.inputs import check_horizon, place_horizon
 from tsdiff_jax.models.timegrad.history import History, RecurrentForecaster
 from tsdiff_jax.models.timegrad.network import SeriesConvolutions, Upsampler
 from tsdiff_jax.nn import LevelEmbedding, level_codes, smooth_level_codes
@@ -118,7 +119,7 @@ class TimeGrad(RecurrentForecaster):
         return history.scaling.decode(self._step_guess(history, self.history + step).decode(clean))
 
     def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
-        self._refuse_earlier_targets(window)
+        check_horizon(window, self.horizon, sampling=True)
         history = self._read(params, window)
         biases = self._level_biases(params)
         # From here on, every step has a value: its own if it is observed, or else a draw.
@@ -140,7 +141,7 @@ class TimeGrad(RecurrentForecaster):
         state, _ = self._encode(params, history, self.history)
         start = parallel.varying_like(key, (state, history.values))
         rows = self.history + jnp.arange(self.horizon), jax.random.split(key, self.horizon)
-        return self._place(window, history, jax.lax.scan(draw_step, start, rows)[1])
+        return place_horizon(window, history.scaling.decode(jax.lax.scan(draw_step, start, rows)[1]))
 
     def footprint(self, window: Window) -> Footprint:
         step_bytes = 4 * 3 * self.width * (window.values.shape[1] + 4)

@@ -1,0 +1,14 @@
+"""The `tsdiff` command. Each subcommand imports JAX only once it runs, so that help is quick."""
+
+import sys
+
+from tsdiff_jax.cli.commands import app
+from tsdiff_jax.errors import TsdiffError
+
+
+def main() -> None:
+    try:
+        app(prog_name="tsdiff")
+    except TsdiffError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

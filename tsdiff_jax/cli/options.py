@@ -1,0 +1,57 @@
+"""The options that commands share. An option left out is None, and the task's own default then applies."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, **{"show_default": False} | settings)
+
+
+Data = Annotated[Path, typer.Argument(help="A CSV, TSV, Parquet, xlsx or .npy file.", show_default=False)]
+
+Output = Annotated[
+    Path | None, _option("Results", "CSV or Parquet; standard output by default.", "--output", "-o")
+]
+Level = Annotated[list[float] | None, _option("Results", "An interval, in per cent. May be repeated.")]
+Quantiles = Annotated[list[str] | None, _option("Results", "Quantiles to add, such as 0.1,0.9.")]
+Samples = Annotated[int, _option("Results", "Paths to draw.", show_default=True)]
+Plot = Annotated[Path | None, _option("Results", "Draw a chart: PNG, SVG or PDF.")]
+Paths = Annotated[Path | None, _option("Results", "Write every sampled value to this file.")]
+Json = Annotated[bool, _option("Results", "Print JSON, for programs.", "--json")]
+Quiet = Annotated[bool, _option("Results", "Print nothing but results and errors.", "--quiet", "-q")]
+
+Horizon = Annotated[int | None, _option("Model", "Steps to forecast.")]
+Model = Annotated[
+    str | None,
+    _option("Model", "residual (the default) or csdi; to forecast, also timegrad or timegrad-horizon."),
+]
+Context = Annotated[int | None, _option("Model", "Steps that the model looks at.")]
+TrainSteps = Annotated[int | None, _option("Model", "Gradient updates.")]
+LearningRate = Annotated[float | None, _option("Model", "The optimiser's peak learning rate.")]
+Sampler = Annotated[str | None, _option("Model", "dpm (the default), dpm-sde, ddim or ddpm.")]
+SamplingSteps = Annotated[int | None, _option("Model", "Network calls for each draw.")]
+Seed = Annotated[int, _option("Model", "Fixes training and sampling.", show_default=True)]
+Bounds = Annotated[
+    list[str] | None,
+    _option("Model", "LOW:HIGH for all targets, or NAME=LOW:HIGH for one. An end may be empty."),
+]
+Save = Annotated[Path | None, _option("Model", "Save the fitted model to this folder.")]
+Load = Annotated[Path | None, _option("Model", "Use a saved model, with no training.")]
+
+Target = Annotated[
+    list[str] | None, _option("Columns", "Columns to model, such as a,b; all numeric ones by default.")
+]
+Known = Annotated[list[str] | None, _option("Columns", "Columns that are known in advance.")]
+Past = Annotated[list[str] | None, _option("Columns", "Columns that are known only up to now.")]
+Static = Annotated[list[str] | None, _option("Columns", "Columns that are constant for an item.")]
+Future = Annotated[Path | None, _option("Columns", "A file with the known columns over the horizon.")]
+IdCol = Annotated[str | None, _option("Columns", "The column that tells items apart; unique_id by default.")]
+TimeCol = Annotated[str | None, _option("Columns", "The column of times.")]
+
+DayFirst = Annotated[bool | None, _option("File", "How to read 03/04/2021.", "--day-first/--month-first")]
+Decimal = Annotated[str | None, _option("File", "The decimal mark: . or ,")]
+Header = Annotated[bool | None, _option("File", "Whether the first row holds names.", "--header/--no-header")]
+Sheet = Annotated[str | None, _option("File", "The sheet of a workbook.")]

@@ -1,0 +1,187 @@
+"""One run of a command: check the outputs, read the files, call a task, write the results."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import platformdirs
+
+from tsdiff_jax import parallel, tables, tasks
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.tasks import recipes, saving
+from tsdiff_jax.tasks.samples import interval_quantiles
+from tsdiff_jax.tasks.task import check_request
+
+_ROLES = ("target", "known", "past", "static")
+_FITTING = ("model", "context", "train_steps", "learning_rate", "id_col", "time_col", "day_first")
+_DEMO_HORIZON = 24
+
+
+class Run:
+    """Takes a command's options by name. Everything that can be refused is refused before training starts."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._given = {name: value for name, value in options.items() if value is not None}
+        self._cache = _cache_folder()
+        parallel.setup(self._cache and self._cache / "compiled")
+        self._drawing = {"num_samples": self._given.get("samples", 100), "seed": self._given["seed"]}
+        check_request(**self._drawing, cells=1)
+        interval_quantiles(self._given.get("level"))
+        self._check_outputs()
+
+    def forecast(self) -> None:
+        quantiles = [_number(text, "--quantiles") for text in _split(self._given.get("quantiles", []))]
+        if not all(0 <= quantile <= 1 for quantile in quantiles):
+            raise InputError(f"--quantiles lie between 0 and 1, got {quantiles}.")
+        forecaster = self._task(tasks.Forecaster)
+        table = self._read(self._given["data"], forecaster)
+        future = (
+            self._read(self._given["future"], forecaster, main=False) if "future" in self._given else None
+        )
+        if "load" not in self._given:
+            forecaster.check(table, future, num_samples=self._drawing["num_samples"])
+        samples = self._fit(forecaster, table).predict(table, future, **self._drawing)
+        self._write(samples.to_frame(self._given.get("level", 90), quantiles), samples, forecaster)
+
+    def impute(self) -> None:
+        imputer = self._task(tasks.Imputer)
+        table = self._read(self._given["data"], imputer)
+        samples = self._fit(imputer, table).impute(table, **self._drawing)
+        self._write(samples.to_table(self._given.get("level")), samples, imputer)
+
+    def backtest(self) -> tasks.Backtest:
+        forecaster = self._task(tasks.Forecaster)
+        table = self._read(self._given["data"], forecaster)
+        self._say(f"Read {len(table):,} rows: {forecaster.describe(table)}.")
+        options = {name: self._given[name] for name in ("windows", "refit")}
+        report = tasks.backtest(forecaster, table, **options, **self._drawing)
+        if "plot" in self._given:
+            self._write_plot(report.plot())
+        return report
+
+    def demo(self) -> None:
+        self._given["horizon"] = _DEMO_HORIZON
+        table = tasks.demo_table(seed=self._given["seed"])
+        forecaster = self._fit(self._task(tasks.Forecaster), table[:-_DEMO_HORIZON])
+        samples = forecaster.predict(**self._drawing)
+        self._write(
+            samples.to_frame().round(dict.fromkeys(("mean", "median", "lo-90", "hi-90"), 1)),
+            samples,
+            forecaster,
+            truth=table,
+        )
+
+    def _check_outputs(self) -> None:
+        inputs = [self._given[name] for name in ("data", "future") if name in self._given]
+        outputs = {
+            name: self._given[name] for name in ("output", "paths", "plot", "save") if name in self._given
+        }
+        if len({path.resolve() for path in outputs.values()}) < len(outputs):
+            raise InputError(f"Two of {', '.join(f'--{name}' for name in outputs)} name the same file.")
+        for name, path in outputs.items():
+            if name == "save":
+                saving.check_folder(path)
+            else:
+                tables.check_output(path, inputs=inputs, kind="plot" if name == "plot" else "table")
+
+    def _task(self, kind: type) -> Any:
+        given = self._given
+        sampler = recipes.find_sampler(given.get("sampler"), given.get("sampling_steps"))
+        if "load" in given:
+            return self._load(kind, sampler)
+        if kind is tasks.Forecaster and "horizon" not in given:
+            raise InputError("Say how many steps to forecast, as in --horizon 24.")
+        options = {name: given[name] for name in (*_FITTING, "horizon", "seed", "quiet") if name in given}
+        options |= {role: _split(given[role]) for role in _ROLES if role in given}
+        checkpoints = self._cache and self._cache / "checkpoints"
+        return kind(
+            sampler=sampler, bounds=_bounds(given.get("bounds", [])), checkpoint_dir=checkpoints, **options
+        )
+
+    def _load(self, kind: type, sampler: Any) -> Any:
+        given = self._given
+        if unused := [name for name in (*_FITTING, *_ROLES, "bounds") if name in given]:
+            raise InputError(
+                f"--{unused[0].replace('_', '-')} was fixed when the model was fitted. Leave it or --load out."
+            )
+        task = tasks.load(given["load"])
+        if not isinstance(task, kind):
+            raise InputError(
+                f"{given['load']} holds a saved {type(task).__name__}, but this command needs a {kind.__name__}."
+            )
+        loaded: Any = task
+        if given.get("horizon", loaded.horizon) != loaded.horizon:
+            raise InputError(
+                f"The saved model forecasts {loaded.horizon} steps, not {given['horizon']}. Fit a new one."
+            )
+        loaded.sampler, loaded.quiet = sampler or loaded.sampler, given["quiet"]
+        return loaded
+
+    def _read(self, path: Path, task: tasks.Task, *, main: bool = True) -> pd.DataFrame:
+        id_col = task.schema.id_col if "load" in self._given else self._given.get("id_col")
+        options = {
+            name: self._given.get(name) for name in (("decimal", "header", "sheet") if main else ("decimal",))
+        }
+        return tables.read_table(
+            path, options=tables.ReadOptions(**options, text=(str(id_col),) if id_col else ())
+        )
+
+    def _fit(self, task: Any, table: pd.DataFrame) -> Any:
+        loaded = "load" in self._given
+        self._say(f"Read {len(table):,} rows: {task.describe(None if loaded else table)}.")
+        return task if loaded else task.fit(table)
+
+    def _write(
+        self, result: pd.DataFrame, samples: tasks.Samples, task: tasks.Task, truth: Any = None
+    ) -> None:
+        given = self._given
+        if "save" in given:
+            task.save(given["save"])
+        if "paths" in given:
+            tables.write_table(samples.paths_frame(), given["paths"])
+        if "plot" in given:
+            self._write_plot(samples.plot(truth))
+        tables.write_table(result, given.get("output"))
+        if written := [str(given[name]) for name in ("output", "plot", "paths", "save") if name in given]:
+            self._say(f"Wrote {', '.join(written)}.")
+
+    def _write_plot(self, figure: Any) -> None:
+        with tables.atomic_path(self._given["plot"]) as temporary:
+            figure.savefig(temporary, dpi=110)
+
+    def _say(self, line: str) -> None:
+        if not self._given["quiet"]:
+            print(line, file=sys.stderr)
+
+
+def _cache_folder() -> Path | None:
+    """Return a private folder for compiled programs and unfinished training, or None if there can be none."""
+    folder = Path(os.environ.get("TSDIFF_CACHE") or platformdirs.user_cache_dir("tsdiff_jax"))
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:
+        return None
+    return folder if os.access(folder, os.W_OK) else None
+
+
+def _split(values: list[str]) -> list[str]:
+    return [part.strip() for value in values for part in value.split(",") if part.strip()]
+
+
+def _number(text: str, option: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"{option} takes numbers, got {text!r}.") from None
+
+
+def _bounds(texts: list[str]) -> Any:
+    pairs = {}
+    for text in texts:
+        name, _, ends = text.rpartition("=")
+        if ends.count(":") != 1 or (not name and len(texts) > 1):
+            raise InputError(f"--bounds takes one LOW:HIGH, or any number of NAME=LOW:HIGH; got {text!r}.")
+        pairs[name] = tuple(_number(end, "--bounds") if end.strip() else None for end in ends.split(":"))
+    return pairs.get("", pairs or None)

@@ -1,0 +1,1 @@
+"""The default model: diffusion on what a cheap first stage leaves unexplained."""

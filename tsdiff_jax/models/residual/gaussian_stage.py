@@ -1,0 +1,194 @@
+"""The first stage for gaps: the exact conditional of a Gaussian vector autoregression."""
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tsdiff_jax import parallel
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.models.contract import ClosedForm, Params, Stage
+from tsdiff_jax.models.inputs import covariate_features
+from tsdiff_jax.models.residual.autoregression import fit_autoregression, in_blocks
+from tsdiff_jax.models.residual.banded import Factor
+from tsdiff_jax.models.residual.warp import fit_warp, no_warp, unwarp, warp
+from tsdiff_jax.series import Window, interpolate
+
+_exactly = functools.partial(jax.default_matmul_precision, "highest")  # accelerators would round the factor
+
+
+class GaussianGuess(NamedTuple):
+    """Maps the hidden cells to and from white noise."""
+
+    shape: Params
+    factor: Factor
+    hidden: Array
+    mean: Array  # warped
+    features: Array
+
+    def encode(self, values: Array) -> Array:
+        deviations = jnp.where(self.hidden, warp(self.shape, values) - self.mean, 0)
+        with _exactly():
+            return self._as_steps(self.factor.whiten(_as_blocks(deviations, self.factor.inverse)))
+
+    def decode(self, residual: Array) -> Array:
+        white = _as_blocks(jnp.where(self.hidden, residual, 0), self.factor.inverse)
+        with _exactly():
+            return unwarp(self.shape, self.mean + self._as_steps(self.factor.colour(white)))
+
+    def _as_steps(self, blocks: Array) -> Array:
+        return blocks.reshape(-1, self.mean.shape[1])[: len(self.mean)]
+
+
+@dataclass(frozen=True)
+class GaussianConditional:
+    """Conditions all hidden cells of a window on all observed ones, across time and channels.
+
+    Args:
+        lags: the order of the autoregression. Time for each step grows as lags² × channels³.
+        rows: how many steps it learns from, which sets how far the regression is shrunk.
+        rounds: of drawing the training data's own gaps and fitting again. Data with no gaps needs none.
+        cells: about how many values each round looks at.
+    """
+
+    lags: int = 2
+    rows: int = 10_000
+    rounds: int = 4
+    cells: int = 400_000
+
+    def __post_init__(self) -> None:
+        if self.lags < 1:
+            raise InputError(f"lags must be positive, got {self.lags}.")
+
+    def init(self, key: Array, window: Window) -> Params:
+        channels = window.values.shape[1]
+        white = in_blocks(
+            np.zeros((self.lags, channels, channels)),
+            np.zeros((jax.eval_shape(_drivers, window).shape[1], channels)),
+            np.eye(channels),
+            np.eye(self.lags * channels),
+        )
+        return jax.tree.map(jnp.asarray, white | {"warp": no_warp(channels)})
+
+    def stages(self) -> tuple[Stage, ...]:
+        return ClosedForm(self._fit_first, self.cells), *[
+            ClosedForm(self._fit_again, self.cells)
+        ] * self.rounds
+
+    def guess(self, params: Params, window: Window) -> GaussianGuess:
+        fitted = params["first_stage"]
+        own, earlier, opening = fitted["own"], fitted["earlier"], fitted["opening"]
+        steps, channels = window.values.shape
+        # Solving for the departure from straight lines keeps rounding errors small.
+        lines, bridge = interpolate(warp(fitted["warp"], window.shown), window.observed)
+        hidden = ~_as_blocks(window.observed, own)
+        with _exactly():
+            drive = _as_blocks(_drivers(window) @ fitted["drive"], own)
+
+            def pull(blocks: Array) -> Array:
+                """Return the gradient of the log density."""
+                noise = blocks[1:] @ own.T + blocks[:-1] @ earlier.T - drive[1:]
+                gradient = jnp.concatenate([blocks[:1] @ opening.T @ opening, noise @ own])
+                return -gradient.at[:-1].add(noise @ earlier)
+
+            from_own, from_later = own.T @ own, earlier.T @ earlier
+            first = opening.T @ opening + from_later * (len(hidden) > 1)
+            factor = Factor.of(first, from_own + from_later, from_own, own.T @ earlier, hidden)
+            start = _as_blocks(lines, own)
+            mean = start + factor.colour(factor.solve(jnp.where(hidden, pull(start), 0)))
+            sharpness = jnp.sqrt((from_own + from_later).diagonal())
+            blocks = mean, pull(mean) / sharpness, jnp.diagonal(factor.inverse, axis1=1, axis2=2) * sharpness
+        mean, surprise, looseness = (part.reshape(-1, channels)[:steps] for part in blocks)
+        departure = (lines - mean) * sharpness[:channels] / looseness
+        features = _features(mean, departure, surprise, looseness, bridge, window)
+        return GaussianGuess(fitted["warp"], factor, ~window.observed, mean, features)
+
+    def truth(self, params: Params, key: Array, window: Window) -> Array:
+        known = window.replace(observed=window.observed | window.scored)
+        drawn = self.guess(params, known).decode(jax.random.normal(key, window.values.shape))
+        return jnp.where(known.observed, window.truth, drawn)
+
+    def _fit_first(self, params: Params, windows: Window) -> Params:
+        params = params | {
+            "first_stage": params["first_stage"] | {"warp": fit_warp(np.asarray(windows.values))}
+        }
+        return self._fit(params, parallel.map_windows(self._with_lines, params, windows), windows)
+
+    def _fit_again(self, params: Params, windows: Window) -> Params:
+        """One round of stochastic EM."""
+        return self._fit(params, parallel.map_windows(self._with_draws, params, windows), windows)
+
+    def _with_lines(self, params: Params, window: Window, number: Array) -> Array:
+        warped = warp(params["first_stage"]["warp"], window.truth)
+        known = window.observed | window.scored
+        lines, bridge = interpolate(warped, known)
+        # Bare lines are smoother than any data, and later rounds would be slow to forget it.
+        pairs = known[1:] & known[:-1]
+        step = (jnp.where(pairs, jnp.diff(warped, axis=0) ** 2, 0).sum(0) + 0.1) / (pairs.sum(0) + 1)
+        noise = jax.random.normal(jax.random.key(number), lines.shape) * jnp.sqrt(
+            step * jnp.minimum(bridge, 0.5)
+        )
+        return jnp.column_stack([lines + noise, _drivers(window), window.live])
+
+    def _with_draws(self, params: Params, window: Window, number: Array) -> Array:
+        completed = warp(params["first_stage"]["warp"], self.truth(params, jax.random.key(number), window))
+        return jnp.column_stack([completed, _drivers(window), window.live])
+
+    def _fit(self, params: Params, columns: np.ndarray, windows: Window) -> Params:
+        values, drivers = np.split(columns[..., :-1], [windows.values.shape[-1]], axis=-1)
+        live = columns[..., -1] > 0
+        if not (live[:, self.lags :] & live[:, : -self.lags]).any():
+            raise InputError(
+                f"No training window has more than {self.lags} steps, which is the number of lags."
+            )
+        fitted = fit_autoregression(values, drivers, live, self.lags, min(self.rows, int(live.sum())))
+        return params | {"first_stage": params["first_stage"] | fitted}
+
+
+def _as_blocks(steps: Array, square: Array) -> Array:
+    """Regroup `(time, channel)` into rows as long as `square`'s, padding the end with zeros."""
+    return jnp.pad(steps.ravel(), (0, -steps.size % square.shape[-1])).reshape(-1, square.shape[-1])
+
+
+def _drivers(window: Window) -> Array:
+    """A constant, the covariates, and those of the step before, so that an effect need not persist."""
+    covariates = covariate_features(window)
+    earlier = jnp.concatenate([covariates[:1], covariates[:-1]])
+    return jnp.column_stack([jnp.ones(len(covariates)), covariates, covariates - earlier])
+
+
+def _features(
+    mean: Array, departure: Array, surprise: Array, looseness: Array, bridge: Array, window: Window
+) -> Array:
+    """Describe each cell, above all by how surprising the observations near it were."""
+    seen = window.observed.astype(mean.dtype)
+    surprise = seen * jnp.clip(surprise, -8, 8)
+
+    def within(cells: Array, reach: int) -> Array:
+        return jax.lax.reduce_window(cells, 0.0, jax.lax.add, (2 * reach + 1, 1), (1, 1), "SAME")
+
+    size, size_across, seen_across = (
+        jnp.abs(surprise),
+        jnp.abs(surprise).sum(1, keepdims=True),
+        seen.sum(1, keepdims=True),
+    )
+    nearby = [(size, seen, 2), (size, seen, 10), (size_across, seen_across, 0), (size_across, seen_across, 4)]
+    volatility = [
+        jnp.log((within(total, reach) + 0.5) / (within(count, reach) + 1)) for total, count, reach in nearby
+    ]
+    around = jnp.pad(surprise, ((1, 1), (0, 0)))
+    parts = [
+        jnp.tanh(mean / 3) * 3,
+        jnp.tanh(departure / 4) * 2,
+        jnp.log(looseness),
+        jnp.log1p(jnp.minimum(bridge, 20)),
+        seen_across / seen.shape[1],
+        around[:-2] / 2,
+        around[2:] / 2,
+        *volatility,
+    ]
+    return jnp.stack(jnp.broadcast_arrays(*parts), axis=-1)

@@ -1,0 +1,222 @@
+"""A first stage standardises the target cells, and diffusion draws what is left, jointly."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tsdiff_jax import diffusion, parallel
+from tsdiff_jax.diffusion import Denoiser, Level, Network, Process, Sampler
+from tsdiff_jax.models.contract import ClosedForm, Descent, Footprint, Params, Stage
+from tsdiff_jax.models.first_stage import FirstStage, Standardiser
+from tsdiff_jax.models.inputs import check_horizon, check_inputs, place_horizon, record_inputs
+from tsdiff_jax.models.residual.forecast_stage import LearnedForecast
+from tsdiff_jax.models.residual.gaussian_stage import GaussianConditional
+from tsdiff_jax.models.residual.network import LEVEL_PLACES, CellDenoiser, Condition
+from tsdiff_jax.nn import LevelEmbedding, smooth_level_codes
+from tsdiff_jax.series import Window
+
+_LEVEL_WIDTH = 32
+_LARGEST_RESIDUAL = 12.0  # a wilder one would teach the network nothing more, and swamp its batch
+_JUDGED_QUANTILES = (0.7, 0.8, 0.9)  # of the absolute errors, where intervals are usually asked for
+
+
+@dataclass(frozen=True)
+class Residual:
+    """Draws any target cells of a window of any length.
+
+    Before any gradient step it draws from the first stage's own distribution, so little data cannot make it bad.
+
+    Args:
+        first_stage: maps the target cells to roughly white noise.
+        width: features in each cell of the denoiser.
+        widening: how much larger errors on new data are expected to be than those in training.
+        trust: the weight, from 0 to 1, of that ratio as measured on held-out windows.
+        share: the denoiser's part of the updates, against 1 for a first stage that needs any.
+        cells: about how many values the windows for the denoiser and for calibration hold.
+        process: schedule, parameterisation and loss.
+    """
+
+    first_stage: FirstStage = GaussianConditional()
+    width: int = 16
+    widening: float = 1.0
+    trust: float = 0.5
+    share: float = 0.25
+    cells: int = 1_000_000
+    process: Process = Process()
+
+    fixed_block: ClassVar[bool] = False  # whether the drawn steps are always the same ones
+
+    def init(self, key: Array, window: Window) -> Params:
+        keys = jax.random.split(key, 4)
+        params: Params = {
+            "inputs": record_inputs(window),
+            "widening": jnp.asarray(self.widening),
+            "training_error": jnp.ones(()),
+        }
+        params |= self._init_first_stage(keys[0], window)
+        features = jnp.zeros_like(jax.eval_shape(lambda: self._guess(params, window).features))
+        condition, condition_params = self._condition().init_with_output(keys[1], features)
+        biases, level_params = self._level_embedding().init_with_output(keys[2], self._level_codes())
+        cells = features[..., 0]
+        denoiser = self._denoiser().init(keys[3], cells, cells == 0, condition, biases[0])
+        parts = {"condition": condition_params, "level": level_params, "denoiser": denoiser}
+        return params | {"network": {name: part["params"] for name, part in parts.items()}}
+
+    def stages(self) -> tuple[Stage, ...]:
+        return (
+            *self.first_stage.stages(),
+            Descent(self._residual_loss, ("network",), self.share, self._prepare, self.cells),
+            ClosedForm(self._note_training_error, self.cells // 2),
+            ClosedForm(self._calibrate, self.cells // 2, held_out=True),
+        )
+
+    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
+        truth_key, noise_key = jax.random.split(key)
+        packed = jax.lax.stop_gradient(self._pack(params, truth_key, window))
+        return self._residual_loss(params, noise_key, _unpack(packed, window))
+
+    def denoiser(self, params: Params, window: Window) -> Denoiser:
+        features = self._guess(params, window).features
+        return self.process.denoiser(self._network(params["network"], features, _drawn(window, features)))
+
+    def decode(self, params: Params, window: Window, clean: Array) -> Array:
+        return place_horizon(window, self._guess(params, window).decode(params["widening"] * clean))
+
+    def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
+        guess = self._guess(params, window)
+
+        def draw(weights: Params, key: Array, features: Array, drawn: Array) -> Array:
+            denoiser = self.process.denoiser(self._network(weights, features, drawn))
+            return diffusion.sample(
+                key, denoiser, drawn.shape, schedule=self.process.schedule, sampler=sampler
+            )
+
+        fills_cache = not self.fixed_block and parallel.chunk_size(self.footprint(window).sampling) == 1
+        features = guess.features
+        clean = (parallel.one_at_a_time(draw) if fills_cache else draw)(
+            params["network"], key, features, _drawn(window, features)
+        )
+        return place_horizon(window, guess.decode(params["widening"] * clean))
+
+    def footprint(self, window: Window) -> Footprint:
+        activation = 4 * self.width * window.values.size
+        return Footprint(activation, activation, sharing=50)
+
+    def _init_first_stage(self, key: Array, window: Window) -> Params:
+        return {"first_stage": self.first_stage.init(key, window)}
+
+    def _guess(self, params: Params, window: Window) -> Standardiser:
+        check_inputs(params["inputs"], window)
+        return self.first_stage.guess(params, window)
+
+    def _network(self, weights: Params, features: Array, drawn: Array) -> Network:
+        condition = self._condition().apply({"params": weights["condition"]}, features)
+        biases: Any = self._level_embedding().apply({"params": weights["level"]}, self._level_codes())
+
+        def network(noisy: Array, level: Level) -> Any:
+            return self._denoiser().apply(
+                {"params": weights["denoiser"]}, noisy, drawn, condition, biases[level.number]
+            )
+
+        return network
+
+    def _pack(self, params: Params, key: Array, window: Window) -> Array:
+        """Return each cell's residual, its error for calibration, and its features, along one axis."""
+        guess = self._guess(params, window)
+        truth = self.first_stage.truth(params, key, window)
+        residual = jnp.clip(guess.encode(truth), -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
+        return jnp.dstack([residual, self._error(guess, truth), guess.features])
+
+    def _error(self, guess: Any, truth: Array) -> Array:
+        return guess.encode(truth)
+
+    def _pack_numbered(self, params: Params, window: Window, number: Array) -> Array:
+        return self._pack(params, jax.random.key(number), window)
+
+    def _prepare(self, params: Params, windows: Window) -> Window:
+        return _unpack(parallel.map_windows(self._pack_numbered, params, windows), windows)
+
+    def _residual_loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
+        """The denoising loss on a window from `_unpack`."""
+        assert window.known is not None
+        features = window.known.reshape(*window.values.shape, -1)
+        network = self._network(params["network"], features, window.target | window.observed)
+        return self.process.loss(key, network, window.values, window.target)
+
+    def _typical_error(self, params: Params, windows: Window) -> float | None:
+        errors = parallel.map_windows(self._pack_numbered, params, windows)[..., 1]
+        errors = np.abs(errors[np.asarray(windows.scored)[:, -errors.shape[1] :]])
+        return float(np.quantile(errors, _JUDGED_QUANTILES).mean()) + 1e-3 if errors.size else None
+
+    def _note_training_error(self, params: Params, windows: Window) -> Params:
+        return params | {"training_error": np.float32(self._typical_error(params, windows) or 1)}
+
+    def _calibrate(self, params: Params, windows: Window) -> Params:
+        """Scale all residuals alike, which keeps their dependence. One calm stretch is no reason to narrow them."""
+        measured = (self._typical_error(params, windows) or params["training_error"]) / params[
+            "training_error"
+        ]
+        widening = np.clip(measured, 1, 3) ** self.trust * self.widening ** (1 - self.trust)
+        return params | {"widening": np.float32(widening)}
+
+    def _level_codes(self) -> Array:
+        return smooth_level_codes(self.process.schedule.num_levels, _LEVEL_WIDTH)
+
+    def _level_embedding(self) -> LevelEmbedding:
+        return LevelEmbedding(_LEVEL_WIDTH, LEVEL_PLACES, self.width)
+
+    def _condition(self) -> Condition:
+        return Condition(self.width, by_lead=self.fixed_block)
+
+    def _denoiser(self) -> CellDenoiser:
+        return CellDenoiser(self.width, pool_time=self.fixed_block)
+
+
+@dataclass(frozen=True)
+class ResidualForecaster(Residual):
+    """`Residual` on a learned forecast. It draws the last `horizon` steps of a window, and no others."""
+
+    first_stage: LearnedForecast = LearnedForecast()
+    width: int = 32
+    cells: int = 12_000_000
+
+    fixed_block = True
+
+    @property
+    def horizon(self) -> int:
+        return self.first_stage.horizon
+
+    @property
+    def history(self) -> int:
+        return self.first_stage.history
+
+    def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
+        check_horizon(window, self.horizon, sampling=True)
+        return super().sample(params, key, window, sampler=sampler)
+
+    def footprint(self, window: Window) -> Footprint:
+        activation = 4 * self.width * self.horizon * window.values.shape[1]
+        return Footprint(activation, activation, sharing=8)
+
+    def _init_first_stage(self, key: Array, window: Window) -> Params:
+        params = super()._init_first_stage(key, window)
+        return params | {"correction": self.first_stage.init_correction(params, key, window)}
+
+    def _error(self, guess: Any, truth: Array) -> Array:
+        # Errors on new data grow mostly in the level, which whitening would hide.
+        return guess.marginals.encode(truth[-self.horizon :])
+
+
+def _drawn(window: Window, features: Array) -> Array:
+    return (window.target & ~window.observed)[-len(features) :]
+
+
+def _unpack(packed: Any, windows: Window) -> Window:
+    """Return residuals as windows: features are `known`, scored cells are `target`, stand-ins are `observed`."""
+    scored, target = (mask[..., -packed.shape[-3] :, :] for mask in (windows.scored, windows.target))
+    features = packed[..., 2:].reshape(*packed.shape[:-2], -1)
+    return Window(packed[..., 0], target & ~scored, scored, packed[..., 0, 0], known=features)

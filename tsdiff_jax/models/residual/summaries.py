@@ -1,0 +1,110 @@
+"""What a forecast needs to know of each channel's history, as masked averages that gaps do not upset."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+_HALF_LIVES = (1.0, 4.0, 16.0, 64.0)  # in steps
+_CYCLE_HALF_LIVES = (0.2, 2.0, 8.0)  # in cycles
+_USUAL_SHARE = 0.1  # of the training data's step variance in a window's, so that a calm one is not certain
+_SMALLEST = 1e-3  # of a variance in the history's own units, under a logarithm
+
+
+class Summary(NamedTuple):
+    """A history in its own units: differences from the `last` observed value, divided by `scale`."""
+
+    last: Array  # (channel,)
+    scale: Array  # (channel,)
+    candidates: Array  # (lead, channel, candidate): simple forecasts, which a regression combines
+    volatility: Array  # (lead, channel, kind): logarithms of simple spreads, and how stale the history is
+    latest: Array  # (time, channel): the last steps, as differences from the history's level
+    overview: (
+        Array  # (channel, feature): the latest values, and all of the above that is the same for every lead
+    )
+
+
+def summarise(
+    values: Array, observed: Array, usual_variance: Array, *, horizon: int, seasons: tuple[int, ...]
+) -> Summary:
+    """Summarise a `(time, channel)` history for a forecast of `horizon` steps."""
+    length, channels = values.shape
+    cycle = seasons[0] if seasons else 1
+    latest = jnp.where(observed, jnp.arange(length)[:, None], -1).max(axis=0)
+    values = jnp.where(observed, values, 0)
+    last = jnp.take_along_axis(values, jnp.maximum(latest, 0)[None], axis=0)[0]
+    values = jnp.where(observed, values - last, 0)
+
+    memory = _fading(length, (3.0 * max(horizon, cycle, 4),))
+    level = _average(memory, values, observed, 0.0)[0]
+    variance = _average(memory, (values - level) ** 2, observed, 1.0)[0]
+    scale = jnp.sqrt(variance + _USUAL_SHARE * usual_variance)
+    values, level, usual_variance = values / scale, level / scale, usual_variance / scale**2
+
+    fading = _fading(length, _HALF_LIVES)
+    steady = [level[None], _average(fading, values, observed, 0.0)]
+    steady_spreads = [_roughness(values, observed, 1, usual_variance)]
+    by_lead, spreads_by_lead = [], []
+    ahead = jnp.broadcast_to(level, (len(_CYCLE_HALF_LIVES), horizon, channels))
+    for season in seasons:
+        cycles, seen = (_by_cycle(part, season) for part in (values, observed))
+        weights = _fading(len(cycles), _CYCLE_HALF_LIVES)
+        profiles = _average(weights, cycles, seen, level)
+        phases = np.arange(horizon) % season
+        ahead = jnp.where(seen.any(axis=0)[phases], profiles[:, phases], ahead)
+        anomalies = cycles - profiles[-1]
+        by_lead.append(ahead)
+        spreads_by_lead.append(_average(weights[-1:], anomalies**2, seen, 1.0)[:, phases])
+        anomalies = anomalies.reshape(-1, channels)[-length:]
+        recent = _average(np.vstack([_fading(length, (0.1,)), fading]), anomalies, observed, 0.0)
+        steady.append(recent)
+        if channels > 1:  # what all channels share tends to last longer than what one shows alone
+            steady.append(jnp.broadcast_to(recent[1:4].mean(axis=1, keepdims=True), (3, channels)))
+        steady_spreads.append(_roughness(values, observed, season, 1.0))
+
+    flat = jnp.concatenate(steady)
+    staleness = jnp.log1p(length - 1.0 - latest)
+    scarcity = jnp.log((length + 1) / (observed.sum(axis=0) + 1))
+    flat_spreads = jnp.vstack([_log_spread(jnp.concatenate(steady_spreads)), staleness, scarcity])
+    count = min(length, int(np.clip(2 * cycle, 32, 96)))
+    recent_values = jnp.where(observed[-count:], values[-count:] - level, 0)
+    return Summary(
+        last,
+        scale,
+        _per_cell(flat, by_lead, horizon),
+        _per_cell(flat_spreads, [_log_spread(spread) for spread in spreads_by_lead], horizon),
+        recent_values,
+        jnp.concatenate([recent_values, flat, flat_spreads]).T,
+    )
+
+
+def _fading(length: int, half_lives: tuple[float, ...]) -> np.ndarray:
+    """Return weights `(half-life, time)` that fall with age, but never to zero, so that any value can stand in."""
+    age = np.arange(length)[::-1]
+    return (0.5 ** (age / np.array(half_lives)[:, None]) + 1e-6 / (1 + age) ** 2).astype(np.float32)
+
+
+def _average(weights: np.ndarray, values: Array, present: Array, otherwise: Array | float) -> Array:
+    total = jnp.tensordot(weights, jnp.where(present, values, 0), 1)
+    weight = jnp.tensordot(weights, present.astype(values.dtype), 1)
+    return jnp.where(weight > 0, total / jnp.where(weight > 0, weight, 1), otherwise)
+
+
+def _by_cycle(steps: Array, season: int) -> Array:
+    return jnp.pad(steps, ((-len(steps) % season, 0), (0, 0))).reshape(-1, season, steps.shape[1])
+
+
+def _roughness(values: Array, observed: Array, lag: int, otherwise: Array | float) -> Array:
+    """Return the mean squared change over `lag` steps, lately and for longer."""
+    changes, present = values[lag:] - values[:-lag], observed[lag:] & observed[:-lag]
+    return _average(_fading(len(changes), (8.0, 100.0)), changes**2, present, otherwise)
+
+
+def _log_spread(variance: Array) -> Array:
+    return 0.5 * jnp.log(variance + _SMALLEST)
+
+
+def _per_cell(steady: Array, by_lead: list[Array], horizon: int) -> Array:
+    spread_out = jnp.broadcast_to(steady[:, None], (len(steady), horizon, steady.shape[1]))
+    return jnp.moveaxis(jnp.concatenate([spread_out, *by_lead]), 0, -1)

@@ -1,0 +1,22 @@
+"""Tables in, tables out."""
+
+from tsdiff_jax.tasks.backtests import Backtest, backtest
+from tsdiff_jax.tasks.bench import bench
+from tsdiff_jax.tasks.demo import demo_table
+from tsdiff_jax.tasks.forecaster import Forecaster
+from tsdiff_jax.tasks.imputer import Imputation, Imputer
+from tsdiff_jax.tasks.samples import Samples
+from tsdiff_jax.tasks.task import Task, load
+
+__all__ = [
+    "Backtest",
+    "Forecaster",
+    "Imputation",
+    "Imputer",
+    "Samples",
+    "Task",
+    "backtest",
+    "bench",
+    "demo_table",
+    "load",
+]

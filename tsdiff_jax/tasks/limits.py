@@ -1,0 +1,82 @@
+"""The least and the greatest value that a draw may take in each channel."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.tables import Item
+from tsdiff_jax.tables.columns import Label, listing, require_column
+
+Pair = tuple[float | None, float | None]
+Bounds = Pair | Mapping[Label, Pair] | None
+
+_ZERO_SHARE, _ZERO_COUNT = 0.05, 5  # exact zeros that make a floor
+_CONSTANT_COUNT = 20  # equal values that make a constant
+
+
+class Limits(NamedTuple):
+    """`(2, channel)` arrays of lows and highs: those that the user declared, and those that the data showed."""
+
+    declared: np.ndarray
+    inferred: np.ndarray
+
+    @classmethod
+    def fit(cls, items: Sequence[Item], columns: Sequence[Label], bounds: Bounds) -> "Limits":
+        """Infer a floor from a real mass of zeros with nothing below, and pin constant channels."""
+        values = np.vstack([item.values for item in items])
+        count = (~np.isnan(values)).sum(axis=0)
+        low, high = _extremes(values)
+        inferred = _unlimited(len(columns))
+        inferred[
+            0, (low == 0) & ((values == 0).sum(axis=0) >= np.maximum(_ZERO_SHARE * count, _ZERO_COUNT))
+        ] = 0
+        constant = (low == high) & (count >= _CONSTANT_COUNT)
+        inferred[:, constant] = low[constant]
+        return cls(_declare(bounds, columns), inferred)
+
+    def given(self, values: np.ndarray) -> np.ndarray:
+        """Return the limits in force after seeing `values`, which drop any inferred ones that they break."""
+        low, high = _extremes(values)
+        holds = (low >= self.inferred[0]) & (high <= self.inferred[1])
+        return np.clip(np.where(holds, self.inferred, _unlimited(len(low))), *self.declared)
+
+    def describe(self, columns: Sequence[Label]) -> list[str]:
+        low, high = self.inferred
+        kinds = {"floor of zero": (low == 0) & (high > 0), "constant": low == high}
+        return [
+            f"{kind}: {listing(columns[number] for number in np.flatnonzero(which))}"
+            for kind, which in kinds.items()
+            if which.any()
+        ]
+
+
+def _extremes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.fmin.reduce(values, axis=0, initial=np.inf), np.fmax.reduce(values, axis=0, initial=-np.inf)
+
+
+def _unlimited(channels: int) -> np.ndarray:
+    return np.tile([[-np.inf], [np.inf]], channels)
+
+
+def _declare(bounds: Bounds, columns: Sequence[Label]) -> np.ndarray:
+    declared, names = _unlimited(len(columns)), pd.DataFrame(columns=list(columns))
+    pairs: Mapping[Label, Any] = (
+        bounds if isinstance(bounds, Mapping) else dict.fromkeys(columns, bounds or (None, None))
+    )
+    for name, pair in pairs.items():
+        try:
+            low, high = (
+                endless if end is None else float(end)
+                for end, endless in zip(pair, (-np.inf, np.inf), strict=True)
+            )
+        except (TypeError, ValueError):
+            low = high = np.nan
+        if not low <= high:
+            raise InputError(
+                f"bounds must be (low, high) with low <= high, and None for no limit; got {pair!r}."
+            )
+        declared[:, list(columns).index(require_column(names, name, "bounded").name)] = low, high
+    return declared

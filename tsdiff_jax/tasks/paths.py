@@ -1,0 +1,63 @@
+"""The sampled paths of one item, stored as only the drawn cells."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.series import Scaler
+from tsdiff_jax.tables import Item
+
+_VALUES_AT_ONCE = 250_000
+
+
+@dataclass(frozen=True, eq=False)
+class Paths:
+    """Draws stay standardised, in float32, and are brought to the data's units a chunk at a time.
+
+    Attributes:
+        given: `(time, channel)` values, with NaN in the cells that were drawn.
+        draws: `(sample, cell)`, for those cells row by row.
+        limits: `(2, channel)` lows and highs, which draws are clipped to.
+        before: the steps that led up to a forecast, for plots.
+    """
+
+    id: Hashable
+    index: pd.Index
+    given: np.ndarray
+    draws: np.ndarray
+    scaler: Scaler
+    limits: np.ndarray
+    before: Item | None = None
+
+    def values(self, samples: slice = slice(None)) -> np.ndarray:
+        """Return `(sample, time, channel)`."""
+        return self._by_cell(lambda drawn: drawn[samples], len(self.draws[samples]))
+
+    def mean(self) -> np.ndarray:
+        return self._by_cell(lambda drawn: drawn.mean(axis=0), 1)[0]
+
+    def quantiles(self, levels: Sequence[float], method: Any = "weibull") -> np.ndarray:
+        """Return `(level, time, channel)`."""
+        if not all(0 <= level <= 1 for level in levels):
+            raise InputError(f"Quantiles lie between 0 and 1, got {list(levels)}.")
+        return self._by_cell(lambda drawn: np.quantile(drawn, levels, axis=0, method=method), len(levels))
+
+    def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the flat positions of some drawn cells, and their `(sample, cell)` values in the data's units."""
+        cells = np.flatnonzero(np.isnan(self.given))
+        size = max(_VALUES_AT_ONCE // len(self.draws), 1)
+        for first in range(0, len(cells), size):
+            channel = cells[first : first + size] % self.given.shape[1]
+            scaler = Scaler(self.scaler.location[channel], self.scaler.scale[channel])
+            drawn = scaler.restore(self.draws[:, first : first + size])
+            yield cells[first : first + size], np.clip(drawn, *self.limits[:, channel], out=drawn)
+
+    def _by_cell(self, reduce: Callable[[np.ndarray], np.ndarray], count: int) -> np.ndarray:
+        result = np.tile(self.given.ravel(), (count, 1))
+        for cells, drawn in self.chunks():
+            result[:, cells] = reduce(drawn)
+        return result.reshape(count, *self.given.shape)

@@ -1,0 +1,132 @@
+"""Fan charts of forecasts and of filled gaps."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tsdiff_jax.tables import Roles, Schema
+from tsdiff_jax.tables.cells import as_key
+from tsdiff_jax.tables.columns import Label, Table, require_column
+from tsdiff_jax.tasks.paths import Paths
+
+_MOST_PANELS = 8
+_MOST_STEPS = 240
+_COLOUR = "tab:blue"
+
+
+def plot_samples(
+    items: Sequence[Paths],
+    columns: list[Label],
+    truth: Table | None,
+    shown: Sequence[Label] | None,
+    paths: int,
+) -> Figure:
+    names = pd.DataFrame(columns=columns)
+    asked = [shown] if isinstance(shown, str | int) else shown or columns
+    channels = [columns.index(require_column(names, name, "plotted").name) for name in asked]
+    series = list(itertools.product(items, channels))
+    with_gaps = ((item, channel) for item, channel in series if np.isnan(item.given[:, channel]).any())
+    panels = list(itertools.islice(with_gaps, _MOST_PANELS)) or series[:_MOST_PANELS]
+    real = {} if truth is None else _read_truth(truth, [columns[channel] for channel in channels], items[0])
+
+    with plt.rc_context({"date.converter": "concise", "text.parse_math": False}):
+        figure, axes = plt.subplots(
+            len(panels), figsize=(10, 0.8 + 1.7 * len(panels)), squeeze=False, layout="constrained"
+        )
+        for axis, (item, channel) in zip(axes[:, 0], panels, strict=True):
+            view = _in_view(item, channel)
+            _fan(axis, view, paths)
+            if item.before is not None:
+                axis.plot(
+                    item.before.index,
+                    item.before.values[:, channel],
+                    color="black",
+                    linewidth=1,
+                    label="observed",
+                )
+            if (frame := real.get(as_key(item.id), real.get(as_key(None)))) is not None:
+                known = frame[columns[channel]].reindex(view.index).where(np.isnan(view.given[:, 0]))
+                axis.plot(view.index, known, ".-", color="tab:red", linewidth=1, markersize=3, label="truth")
+            title = columns[channel] if item.id is None else f"{item.id}: {columns[channel]}"
+            axis.set_title(str(title), loc="left", fontsize="medium")
+        handles, labels = axes[0, 0].get_legend_handles_labels()
+        once = dict(zip(labels, handles, strict=True))
+        figure.legend(once.values(), once.keys(), loc="outside upper center", ncols=len(once), frameon=False)
+    return figure
+
+
+def _read_truth(truth: Table, columns: list[Label], like: Paths) -> dict[str, pd.DataFrame]:
+    schema = Schema.infer(truth, Roles(target=columns))
+    return {
+        as_key(item.id): pd.DataFrame(
+            item.values,
+            like.index[: len(item.index)]
+            if schema.frequency is None and len(item.index) <= len(like.index)
+            else item.index,
+            columns,
+        )
+        for item in schema.split(truth)
+    }
+
+
+def _in_view(item: Paths, channel: int) -> Paths:
+    """Return one channel. Of a long imputation, only the stretch in which the most gaps begin."""
+    missing = np.isnan(item.given)
+    steps = np.arange(len(missing))
+    if item.before is None and len(steps) > _MOST_STEPS:
+        begins = np.diff(missing[:, channel].astype(int), prepend=0) > 0
+        taper = np.hanning(_MOST_STEPS)
+        steps = np.convolve(begins, taper, "valid").argmax() + np.arange(_MOST_STEPS)
+    cell_numbers = (np.cumsum(missing) - 1).reshape(missing.shape)[steps, channel][missing[steps, channel]]
+    scaler = replace(
+        item.scaler, location=item.scaler.location[[channel]], scale=item.scaler.scale[[channel]]
+    )
+    given, draws = item.given[steps][:, [channel]], item.draws[:, cell_numbers]
+    return replace(
+        item,
+        index=item.index[steps],
+        given=given,
+        draws=draws,
+        scaler=scaler,
+        limits=item.limits[:, [channel]],
+    )
+
+
+def _fan(axis: Axes, view: Paths, paths: int) -> None:
+    lowest, low, median, high, highest = view.quantiles([0.05, 0.25, 0.5, 0.75, 0.95])[..., 0]
+    for bottom, top, alpha, label in ((lowest, highest, 0.2, "90 %"), (low, high, 0.35, "50 %")):
+        if len(view.index) == 1:
+            axis.vlines(view.index, bottom, top, color=_COLOUR, alpha=alpha, linewidth=8, label=label)
+        else:
+            axis.fill_between(view.index, bottom, top, color=_COLOUR, alpha=alpha, linewidth=0, label=label)
+    for path in view.values(slice(paths))[..., 0]:
+        axis.plot(view.index, path, color=_COLOUR, alpha=0.5, linewidth=0.5, label="paths")
+    axis.plot(
+        view.index, median, color=_COLOUR, linewidth=1.5, marker="_" * (len(median) == 1), label="median"
+    )
+    if view.before is None:
+        axis.plot(
+            view.index, view.given[:, 0], ".-", color="black", linewidth=1, markersize=2, label="observed"
+        )
+
+
+def plot_calibration(ranks: np.ndarray, by_lead: pd.DataFrame) -> Figure:
+    figure, (overall, ahead) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
+    levels = np.linspace(0, 1, 101)
+    overall.plot(levels, levels, ":", color="black")
+    overall.plot(levels, np.searchsorted(np.sort(ranks), levels) / len(ranks), color=_COLOUR)
+    overall.set(xlabel="forecast quantile", ylabel="share of the truth below it")
+    for level, colour in ((80, "tab:orange"), (90, _COLOUR)):
+        ahead.plot(
+            by_lead.index, by_lead[f"coverage_{level}"], ".-", color=colour, label=f"{level} % interval"
+        )
+        ahead.axhline(level / 100, linestyle=":", color=colour)
+    ahead.set(xlabel="steps ahead", ylabel="coverage", ylim=(0, 1.02))
+    ahead.legend(frameon=False)
+    return figure

@@ -1,0 +1,201 @@
+"""What each model name means for a given table. Every size follows from the data by one rule."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tsdiff_jax import diffusion, models
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.training import Settings
+
+DEFAULT_MODEL = "residual"
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that a recipe may know of the data.
+
+    Attributes:
+        rows: steps with a value, over all items.
+        longest: steps in the longest item.
+        missing: the share of cells with no value.
+        horizon: zero for imputation.
+        context: the user's choice of steps to look at.
+    """
+
+    channels: int
+    rows: int
+    longest: int
+    missing: float
+    seasons: tuple[int, ...]
+    horizon: int
+    context: int | None
+
+    @property
+    def cycle(self) -> int:
+        return self.seasons[0] if self.seasons else 1
+
+    def history(self, wanted: int) -> int:
+        """Return the steps to read before a forecast: at most half of an item, to leave windows to learn from."""
+        return self.context or max(min(wanted, (self.longest - self.horizon) // 2), 2)
+
+    def window(self, wanted: int) -> int:
+        """Return the length of an imputation's training window."""
+        return self.context or min(wanted, self.longest)
+
+
+class Recipe(NamedTuple):
+    """A model, the length of its training windows, how to train it, and the longest window that it can fill."""
+
+    model: Any
+    length: int
+    settings: Settings
+    longest_window: int = 0
+
+
+def _batch(cells_wanted: int, cells_in_window: int, most: int = 64) -> int:
+    return int(np.clip(cells_wanted // cells_in_window // 2 * 2, 2, most))
+
+
+def _updates(most: int, shape: Shape) -> int:
+    """Small tables are learned, and then overfitted, in fewer updates."""
+    return int(np.clip(10 * math.sqrt(shape.rows * shape.channels), most // 10, most))
+
+
+def _residual_forecaster(shape: Shape) -> Recipe:
+    horizon = shape.horizon
+    longest_season = max((1, *(season for season in shape.seasons if season <= 1008)))
+    history = shape.history(
+        max(
+            96,
+            min(4 * horizon, 2048),
+            28 * shape.cycle * (shape.cycle <= 24),
+            2 * longest_season,
+            7 * shape.cycle,
+        )
+    )
+    seasons = tuple(season for season in shape.seasons if season < history)
+    cases = shape.rows * math.sqrt(shape.channels) / horizon  # forecasts that share no error
+    model = models.ResidualForecaster(
+        models.LearnedForecast(horizon, history, seasons, shape.rows),
+        widening=math.sqrt(1 + 5 / cases),
+        trust=cases / (cases + 100),
+    )
+    # With few cases there is nothing to hold out, and so no way to tell learning from memorising.
+    updates = _updates(3000, shape) if shape.rows / horizon >= 20 and shape.rows >= 200 else 0
+    batch = _batch(256 * 24, shape.channels * max(horizon, 24), most=128)
+    return Recipe(
+        model, history + horizon, Settings(updates, batch, learning_rate=2e-3, weight_decay=0.1, patience=5)
+    )
+
+
+def _residual_imputer(shape: Shape) -> Recipe:
+    channels = shape.channels
+    affordable = 180 // channels if channels <= 8 else 112 // channels
+    wanted = max(8, shape.cycle + 1, *(season + 1 for season in shape.seasons if season < affordable))
+    lags = max(min(wanted, affordable, shape.window(shape.longest) // 4), 1)
+    length = shape.window(max(48, 4 * lags))
+    rounds = 0 if shape.missing < 0.01 else int(np.clip(round(14 * shape.missing), 2, 8))
+    cells = min(3 * shape.rows, 20_000, max(500_000 // channels, 1000)) * channels
+    model = models.Residual(
+        models.GaussianConditional(lags, shape.rows, rounds, cells),
+        widening=math.sqrt(1 + (4 + 2 * min(lags * channels, shape.rows / 4)) / shape.rows),
+        trust=shape.rows / (shape.rows + 1000),
+        cells=cells,
+    )
+    updates = _updates(1500, shape) if shape.rows >= 6 * length else 0
+    settings = Settings(updates, _batch(16_000, length * channels), learning_rate=1e-2, validation_windows=64)
+    return Recipe(model, length, settings, longest_window=min(2**16 // channels, 8192))
+
+
+def _recurrent(kind: type, updates: int) -> Callable[[Shape], Recipe]:
+    def recipe(shape: Shape) -> Recipe:
+        room = shape.history(shape.longest)
+        context = shape.context or max(min(max(shape.horizon, shape.cycle), 48, room // 2), 1)
+        lags = {
+            1,
+            2,
+            *(lag for season in shape.seasons for lag in (season, season + 1) if lag + context <= room),
+        }
+        model = kind(horizon=shape.horizon, context=context, lags=tuple(sorted(lags)))
+        batch = _batch(5400, shape.horizon * shape.channels, most=32)
+        return Recipe(model, model.history + shape.horizon, Settings(_updates(updates, shape), batch))
+
+    return recipe
+
+
+def _csdi(shape: Shape) -> Recipe:
+    if shape.horizon:
+        length = shape.history(int(np.clip(2 * max(shape.cycle, shape.horizon), 24, 168))) + shape.horizon
+    else:
+        length = shape.window(int(np.clip(2 * shape.cycle, 32, 96)))
+    wide = shape.channels > 64
+    model = models.CSDI(linear_attention=wide or length > 256, train_channels=64 if wide else None)
+    batch = _batch(5400, length * min(shape.channels, 64), most=32)
+    return Recipe(model, length, Settings(_updates(2000, shape), batch, validation_windows=64))
+
+
+FORECASTERS = {
+    "residual": _residual_forecaster,
+    "timegrad": _recurrent(models.TimeGrad, 2000),
+    "timegrad-horizon": _recurrent(models.TimeGradHorizon, 3000),
+    "csdi": _csdi,
+}
+IMPUTERS = {"residual": _residual_imputer, "csdi": _csdi}
+
+
+def check_model(model: Any, horizon: int) -> None:
+    """Refuse a name or a configuration that cannot do the task. A `horizon` of zero means imputation."""
+    able = FORECASTERS if horizon else IMPUTERS
+    task = "forecast" if horizon else "fill gaps"
+    if isinstance(model, str):
+        if model.lower() not in able:
+            fault = f"cannot {task}" if model.lower() in FORECASTERS else "is not known"
+            raise InputError(f"The model {model!r} {fault}. Choose from {', '.join(able)}.")
+    elif isinstance(model, type) or not isinstance(model, models.SamplingModel):
+        raise InputError(f"model must be a name, or an object with init, loss and sample; got {model!r}.")
+    elif isinstance(model, models.ForecastOnly) and model.horizon != horizon:
+        if not horizon:
+            raise InputError(f"{type(model).__name__} cannot {task}. Choose from {', '.join(able)}.")
+        raise InputError(
+            f"The model's horizon is {model.horizon}, but the task's is {horizon}. Make them equal."
+        )
+
+
+def find_recipe(model: Any, shape: Shape) -> Recipe:
+    """Size a named model, or find windows and a budget for a configuration, which is used as it is."""
+    if isinstance(model, str):
+        return (FORECASTERS if shape.horizon else IMPUTERS)[model.lower()](shape)
+    general = _csdi(shape)._replace(model=model)
+    if not isinstance(model, models.ForecastOnly):
+        return general
+    if shape.context:
+        raise InputError(f"{type(model).__name__} sets how far it looks back itself. Leave context out.")
+    return Recipe(model, model.history + shape.horizon, Settings())
+
+
+SAMPLERS: dict[str, Callable[[int | None], diffusion.Sampler]] = {
+    "dpm": diffusion.DPMSolver,
+    "dpm-sde": lambda steps: diffusion.DPMSolver(steps or 12, stochastic=True),
+    "ddim": diffusion.DDIM,
+    "ddpm": diffusion.DDPM,
+}
+
+
+def find_sampler(sampler: str | diffusion.Sampler | None, steps: int | None) -> diffusion.Sampler | None:
+    """Return the sampler that the two options ask for, or None for the model's own."""
+    if isinstance(sampler, diffusion.Sampler):
+        if steps is not None:
+            raise InputError(
+                "Give sampling_steps with a sampler's name only. A sampler object has num_steps."
+            )
+        return sampler
+    if sampler is None and steps is None:
+        return None
+    name = str(sampler or "dpm").lower()
+    if name not in SAMPLERS:
+        raise InputError(f"The sampler {sampler!r} is not known. Choose from {', '.join(SAMPLERS)}.")
+    return SAMPLERS[name](steps)

@@ -1,0 +1,155 @@
+"""What sampling returns."""
+
+import numbers
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.tables.cells import as_key
+from tsdiff_jax.tables.columns import Label, Table, listing
+from tsdiff_jax.tasks.paths import Paths
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Levels = float | Sequence[float] | None
+
+
+class Samples:
+    """Sampled paths in the data's own units. With many items, `samples[id]` is one item's.
+
+    Quantiles are NumPy's "weibull" ones: the k-th of n draws stands at k / (n + 1). A 90 % interval then holds a new
+    draw 90 % of the time, where NumPy's default gives 88 % for 100 draws.
+    """
+
+    def __init__(self, paths: Sequence[Paths], columns: Sequence[Label]) -> None:
+        self.paths, self.columns = list(paths), pd.Index(columns)
+        self._by_id = {as_key(one.id): one for one in paths}
+
+    @property
+    def ids(self) -> list[Hashable]:
+        return [one.id for one in self.paths]
+
+    @property
+    def num_samples(self) -> int:
+        return len(self.paths[0].draws)
+
+    @property
+    def values(self) -> np.ndarray:
+        """One item's paths, `(sample, time, channel)`."""
+        return self._only.values()
+
+    @property
+    def index(self) -> pd.Index:
+        """One item's times."""
+        return self._only.index
+
+    def __getitem__(self, item_id: Hashable) -> "Samples":
+        if as_key(item_id) not in self._by_id:
+            raise KeyError(f"There is no item {item_id!r}; the ids are {listing(self.ids)}.")
+        return Samples([self._by_id[as_key(item_id)]], list(self.columns))
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self.ids)
+
+    def __repr__(self) -> str:
+        extent = f"{len(self.paths)} items" if len(self.paths) > 1 else f"{len(self.index)} steps"
+        return f"Samples({self.num_samples} paths, {extent}, columns {listing(self.columns)})"
+
+    def mean(self) -> pd.DataFrame:
+        """Return a frame of times by channels. With an id column, its index is (id, time)."""
+        return self._wide(Paths.mean)
+
+    def median(self) -> pd.DataFrame:
+        return self.quantile(0.5)
+
+    def quantile(self, q: float | Sequence[float], *, method: Any = "weibull") -> pd.DataFrame:
+        """Return a frame like `mean`'s. Several quantiles are stacked under an outer index."""
+        if isinstance(q, numbers.Real):
+            return self._wide(lambda paths: paths.quantiles([float(q)], method)[0])
+        return pd.concat({one: self.quantile(one, method=method) for one in _listed(q)}, names=["quantile"])
+
+    def to_frame(self, level: Levels = 90, quantiles: Levels = None) -> pd.DataFrame:
+        """Return rows of `unique_id, ds, mean, median`, then `lo-90, hi-90` for a level and `q-0.1` for a quantile.
+
+        Without an id column, `unique_id` is the channel's name. Items with several channels add `variable`.
+        """
+        wanted = {"median": 0.5} | interval_quantiles(level) | {f"q-{q:g}": q for q in _listed(quantiles)}
+        statistics = [
+            np.concatenate([one.mean()[None], one.quantiles(list(wanted.values()))]) for one in self.paths
+        ]
+        return self._keys().assign(**dict(zip(["mean", *wanted], _by_row(statistics), strict=True)))
+
+    def paths_frame(self) -> pd.DataFrame:
+        """Return every drawn value, as rows of `unique_id, ds, sample, value`."""
+        drawn = _by_row([np.isnan(one.given)[None] for one in self.paths])[0]
+        values = np.hstack([_drawn_by_channel(one) for one in self.paths])
+        keys = self._keys()[drawn]
+        rows = keys.iloc[np.tile(np.arange(len(keys)), self.num_samples)].reset_index(drop=True)
+        return rows.assign(sample=np.repeat(np.arange(self.num_samples), len(keys)), value=values.ravel())
+
+    def plot(
+        self, truth: Table | None = None, *, columns: Sequence[Label] | None = None, paths: int = 3
+    ) -> "Figure":
+        """Draw the median, the 50 % and 90 % bands and a few paths, for the first 8 series.
+
+        Args:
+            truth: real values to draw beside them: a frame indexed like `mean()`, or a table like the fitted one.
+            columns: the channels to show.
+            paths: how many sampled paths to show.
+        """
+        from tsdiff_jax.tasks.plots import plot_samples  # Matplotlib is slow to import
+
+        return plot_samples(self.paths, list(self.columns), truth, columns, paths)
+
+    @property
+    def _only(self) -> Paths:
+        if len(self.paths) > 1:
+            raise InputError(
+                f"These samples hold {len(self.paths)} items. Pick one, as in samples[{self.ids[0]!r}]."
+            )
+        return self.paths[0]
+
+    def _wide(self, statistic: Callable[[Paths], np.ndarray]) -> pd.DataFrame:
+        frames = [pd.DataFrame(statistic(one), one.index, self.columns) for one in self.paths]
+        return frames[0] if len(frames) == 1 else pd.concat(frames, keys=self.ids, names=["unique_id"])
+
+    def _keys(self) -> pd.DataFrame:
+        """Name each cell, in the order item, channel, time."""
+        lengths = np.repeat([len(one.index) for one in self.paths], len(self.columns))
+        variable = pd.Index(list(self.columns) * len(self.paths)).repeat(lengths)
+        first, *others = (one.index for one in self.paths for _ in self.columns)
+        times = first.append(others)
+        if self.ids == [None]:
+            return pd.DataFrame({"unique_id": variable, "ds": times})
+        keys = pd.DataFrame(
+            {"unique_id": pd.Index(self.ids).repeat(len(self.columns)).repeat(lengths), "ds": times}
+        )
+        return keys.assign(variable=variable) if len(self.columns) > 1 else keys
+
+
+def interval_quantiles(level: Levels) -> dict[str, float]:
+    """Return the ends of central intervals that hold `level` per cent, by column name."""
+    ends = {}
+    for percent in _listed(level):
+        if not 1 <= percent < 100:
+            raise InputError(f"A level is a percentage from 1 to below 100, such as 90; got {percent}.")
+        ends |= {f"lo-{percent:g}": (100 - percent) / 200, f"hi-{percent:g}": (100 + percent) / 200}
+    return ends
+
+
+def _listed(levels: Levels) -> list[float]:
+    return [] if levels is None else np.ravel(levels).tolist()
+
+
+def _by_row(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Turn each item's `(kind, time, channel)` into one `(kind, row)`, in the order of `_keys`."""
+    return np.hstack([array.swapaxes(1, 2).reshape(len(array), -1) for array in arrays])
+
+
+def _drawn_by_channel(paths: Paths) -> np.ndarray:
+    drawn = np.hstack([paths.draws[:, :0], *(values for _, values in paths.chunks())])
+    return drawn[:, np.argsort(np.nonzero(np.isnan(paths.given))[1], kind="stable")]

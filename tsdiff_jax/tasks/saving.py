@@ -1,0 +1,103 @@
+"""The saved form of a model: a folder with a JSON description and one file of arrays. Nothing is pickled."""
+
+import dataclasses
+import json
+import uuid
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from tsdiff_jax import diffusion, models, training
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.tables import atomic_path
+
+FORMAT_VERSION = 1
+_DESCRIPTION = "model.json"
+_VERSION_KEY = "tsdiff_jax_format"
+
+
+def check_folder(folder: str | Path) -> None:
+    """Refuse a place to save that holds something other than a saved model."""
+    folder = Path(folder)
+    if folder.exists() and (not folder.is_dir() or (any(folder.iterdir()) and not _description(folder))):
+        raise InputError(f"{folder} exists and is not a saved model. Save to a new or an empty folder.")
+    if not next(place for place in folder.absolute().parents if place.exists()).is_dir():
+        raise InputError(f"{folder} cannot be made, because part of its path is a file.")
+
+
+def write(folder: str | Path, description: dict[str, Any], arrays: dict[str, Any]) -> None:
+    """Save a model. An older one stays whole until the description is replaced, which is a single step."""
+    folder = Path(folder)
+    check_folder(folder)
+    older, name = _description(folder), f"arrays-{uuid.uuid4().hex[:8]}.npz"
+    text = json.dumps(
+        {_VERSION_KEY: FORMAT_VERSION, "arrays": name, **description}, indent=1, default=_to_json
+    )
+    with atomic_path(folder / name) as temporary:
+        folder.mkdir(parents=True, exist_ok=True)
+        np.savez(temporary, allow_pickle=False, **flatten_dict(arrays, sep="/"))
+    with atomic_path(folder / _DESCRIPTION) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+    for stale in folder.glob("arrays-*.npz"):
+        if older and stale.name == older.get("arrays"):
+            stale.unlink()
+
+
+def read(folder: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the description and the nested arrays."""
+    folder = Path(folder)
+    description = _description(folder)
+    if description is None:
+        raise InputError(f"{folder} is not a saved model: it has no readable {_DESCRIPTION}.")
+    if description[_VERSION_KEY] != FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has format version {description[_VERSION_KEY]}, but this release reads version "
+            f"{FORMAT_VERSION}. Upgrade tsdiff_jax."
+        )
+    try:
+        with np.load(folder / Path(description["arrays"]).name, allow_pickle=False) as arrays:
+            return description, unflatten_dict(dict(arrays), sep="/")
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"The arrays of the model in {folder} are damaged ({error}). Save it again."
+        ) from error
+
+
+def configuration(saved: Any, custom: Sequence[type]) -> Any:
+    """Rebuild what `write` made of a configuration. Only this library's classes and `custom` are ever called."""
+    if isinstance(saved, list):
+        return tuple(configuration(part, custom) for part in saved)
+    if not isinstance(saved, Mapping):
+        return saved
+    fields = {name: configuration(value, custom) for name, value in saved.items() if name != "class"}
+    exported = (getattr(module, name) for module in (diffusion, models, training) for name in module.__all__)
+    classes = {kind.__name__: kind for kind in (*exported, *custom) if dataclasses.is_dataclass(kind)}
+    if saved["class"] not in classes:
+        raise InputError(
+            f"The model uses your own class {saved['class']}. Pass it: load(path, custom=[...])."
+        )
+    return classes[saved["class"]](**fields)  # type: ignore[operator]
+
+
+def _to_json(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if not dataclasses.is_dataclass(value):
+        raise InputError(
+            f"{value!r} cannot be saved. A configuration holds only dataclasses and plain values."
+        )
+    return {"class": type(value).__name__} | {
+        field.name: getattr(value, field.name) for field in dataclasses.fields(value)
+    }
+
+
+def _description(folder: Path) -> dict[str, Any] | None:
+    try:
+        description = json.loads((folder / _DESCRIPTION).read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        return None
+    return description if isinstance(description, dict) and _VERSION_KEY in description else None

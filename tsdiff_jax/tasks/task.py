@@ -1,0 +1,310 @@
+"""What `Forecaster` and `Imputer` share: options, fitting, drawing, saving and loading."""
+
+import copy
+import dataclasses
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from tsdiff_jax import models, series, training
+from tsdiff_jax.diffusion import Sampler
+from tsdiff_jax.errors import InputError, TsdiffError
+from tsdiff_jax.tables import Item, Roles, Schema, stable_hash, step_number
+from tsdiff_jax.tables.columns import Label, Table
+from tsdiff_jax.tasks import recipes, saving
+from tsdiff_jax.tasks.limits import Bounds, Limits
+from tsdiff_jax.tasks.progress import progress_bar
+from tsdiff_jax.tasks.units import Units
+
+MAX_CHANNELS = 2000
+MAX_DRAWN_VALUES = 2_000_000_000
+_LEAST_WINDOWS = 12
+
+Names = Label | Sequence[Label]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """All that fitting leaves behind. `history` holds the end of each item, for a forecaster."""
+
+    schema: Schema
+    units: Units
+    limits: Limits
+    recipe: recipes.Recipe
+    trained: training.Trained
+    history: tuple[Item, ...] = ()
+
+
+class Task:
+    """The options of every task.
+
+    Args:
+        model: a name, or a configuration object such as `models.CSDI.paper()`.
+        context: steps that the model looks at.
+        train_steps: gradient updates. Early stopping may use fewer.
+        sampler: "dpm", "dpm-sde", "ddim", "ddpm" or a `diffusion.Sampler`.
+        sampling_steps: network calls for each draw.
+        seed: fixes training.
+        target: the columns to model; every other numeric one by default.
+        known: columns that are known in advance.
+        past: columns that are known only up to now.
+        static: columns that are constant for an item.
+        id_col: the column that tells items apart; `unique_id` by default.
+        time_col: the column of times, if it is not found by itself.
+        day_first: whether 03/04/2021 is in April, if no other date settles it.
+        bounds: `(low, high)` for every target, or such a pair for each column name. None is no limit.
+        learning_rate: the optimiser's peak rate.
+        batch_size: windows in an update.
+        checkpoint_dir: where training saves its state, so that the same call resumes after an interruption.
+        quiet: show no progress bars.
+    """
+
+    horizon = 0
+    _scaler_count: ClassVar[int]  # values that an item needs for a scale of its own
+
+    def __init__(
+        self,
+        *,
+        model: Any = recipes.DEFAULT_MODEL,
+        context: int | None = None,
+        train_steps: int | None = None,
+        sampler: str | Sampler | None = None,
+        sampling_steps: int | None = None,
+        seed: int = 0,
+        target: Names | None = None,
+        known: Names = (),
+        past: Names = (),
+        static: Names = (),
+        id_col: Label | None = None,
+        time_col: Label | None = None,
+        day_first: bool | None = None,
+        bounds: Bounds = None,
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        checkpoint_dir: str | Path | None = None,
+        quiet: bool = False,
+    ) -> None:
+        recipes.check_model(model, self.horizon)
+        for name, value, least in (
+            ("context", context, 2),
+            ("train_steps", train_steps, 0),
+            ("sampling_steps", sampling_steps, 1),
+            ("seed", seed, 0),
+        ):
+            if value is not None:
+                check_count(name, value, least)
+        self.sampler = recipes.find_sampler(sampler, sampling_steps)
+        self.checkpoint_dir, self.quiet = checkpoint_dir, quiet
+        self._roles = Roles(target, known, past, static, id_col, time_col, day_first)
+        self._choice, self._context, self._bounds = model, context, bounds
+        chosen = {
+            "train_steps": train_steps,
+            "learning_rate": learning_rate,
+            "batch_size": batch_size,
+            "seed": seed,
+        }
+        self._settings: dict[str, Any] = {name: value for name, value in chosen.items() if value is not None}
+        self._state: Fitted | None = None
+
+    @property
+    def model(self) -> Any:
+        """The fitted model's configuration, for use with the core."""
+        return self._fitted.recipe.model
+
+    @property
+    def params(self) -> models.Params:
+        return self._fitted.trained.params
+
+    @property
+    def schema(self) -> Schema:
+        return self._fitted.schema
+
+    @property
+    def loss_history(self) -> pd.DataFrame:
+        """The loss at each update, through all stages, and the validation loss where it was measured."""
+        _, loss, validation = self._fitted.trained
+        return pd.DataFrame(
+            {"loss": loss, "validation_loss": validation}, pd.RangeIndex(1, len(loss) + 1, name="update")
+        )
+
+    def read(self, table: Table) -> tuple[Schema, list[Item]]:
+        """Return how `fit` would understand a table, and its items."""
+        schema = Schema.infer(table, self._roles)
+        if len(schema.targets) > MAX_CHANNELS:
+            raise InputError(
+                f"The table has {len(schema.targets):,} channels, and the limit is {MAX_CHANNELS:,}. Time must run "
+                "down the rows. Pick some with target, or give them as items with an id column."
+            )
+        return schema, schema.split(table)
+
+    def describe(self, table: Table | None = None) -> str:
+        """Say in one line how the fitted table was understood, or how `table` would be."""
+        if table is None:
+            schema, limits = self.schema, self._fitted.limits
+        else:
+            schema, items = self.read(table)
+            limits = Limits.fit(items, schema.targets, self._bounds)
+        return "; ".join([schema.describe(), *limits.describe(schema.targets)])
+
+    def fit(self, table: Table) -> Self:
+        """Learn from a table, in place of anything learned before."""
+        schema, items = self.read(table)
+        limits = Limits.fit(items, schema.targets, self._bounds)
+        shape = self._measure(schema, items)
+        recipe = recipes.find_recipe(self._choice, shape)
+        settings = dataclasses.replace(recipe.settings, **self._settings)
+        self._check_sampler(recipe.model)
+        units = Units.fit(items, self._scaler_count)
+        sources = training.split_windows(
+            [units.series(item, self._calendar(schema, item.index)) for item in items],
+            length=recipe.length,
+            mask=self._mask(),
+            scored_steps=self.horizon or None,
+        )
+        with progress_bar("Training", settings.train_steps, quiet=self.quiet) as update:
+            trained = training.train(
+                recipe.model,
+                *sources,
+                settings,
+                checkpoint_dir=self.checkpoint_dir,
+                on_progress=lambda done, loss: update(
+                    completed=done, description=f"Training, loss {loss:.3f}"
+                ),
+            )
+        history = tuple(item.last(recipe.length) for item in items) if self.horizon else ()
+        self._state = Fitted(schema, units, limits, recipe._replace(settings=settings), trained, history)
+        return self
+
+    def unfitted(self) -> Self:
+        """Return a task with the same options that has learned nothing."""
+        twin = copy.copy(self)
+        twin._state = None
+        return twin
+
+    def save(self, folder: str | Path) -> None:
+        """Write the fitted task to a new folder, or over a saved one. A forecaster keeps its latest rows too."""
+        fitted = self._fitted
+        units, unit_arrays = fitted.units.to_saved()
+        bounds = self._bounds
+        description = {
+            "task": next(kind.__name__ for kind in type(self).__mro__ if Task in kind.__bases__),
+            "horizon": self.horizon,
+            "options": {"model": self._choice, "context": self._context, "sampler": self.sampler}
+            | self._settings,
+            "bounds": list(bounds.items()) if isinstance(bounds, Mapping) else bounds,
+            "bounds_by_column": isinstance(bounds, Mapping),
+            "recipe": fitted.recipe._asdict(),
+            "schema": fitted.schema.to_json(),
+            "units": units,
+        }
+        arrays = {
+            "trained": fitted.trained._asdict(),
+            "limits": fitted.limits._asdict(),
+            "units": unit_arrays,
+        }
+        if fitted.history:
+            description["history_ids"], arrays["history"] = Item.to_saved(fitted.history)
+        saving.write(folder, description, arrays)
+
+    @property
+    def _fitted(self) -> Fitted:
+        if self._state is None:
+            raise InputError(f"This {type(self).__name__} is not fitted. Call fit(table) first.")
+        return self._state
+
+    def _mask(self) -> series.Mask:
+        raise NotImplementedError
+
+    def _calendar(self, schema: Schema, index: pd.Index) -> np.ndarray:
+        return schema.calendar(index)
+
+    def _measure(self, schema: Schema, items: Sequence[Item]) -> recipes.Shape:
+        gaps = [np.isnan(item.values) for item in items]
+        rows = np.array([(~gap.all(axis=1)).sum() for gap in gaps])
+        needed = max(self.horizon, _LEAST_WINDOWS)
+        if np.maximum(rows - max(self.horizon, 1), 0).sum() < needed:
+            purpose = f"for a horizon of {self.horizon}" if self.horizon else "to learn from"
+            raise InputError(
+                f"The history is too short {purpose}: the longest series has {rows.max()} rows with values, "
+                f"and {needed + max(self.horizon, 1)} are needed."
+            )
+        longest = items[rows.argmax()]
+        if self._context and self._context > len(longest.index):
+            raise InputError(
+                f"context is {self._context}, but the longest series has {len(longest.index)} steps."
+            )
+        seasons = schema.seasons or series.find_seasons(longest.values)
+        missing = sum(gap.sum() for gap in gaps) / sum(gap.size for gap in gaps)
+        sizes = len(schema.targets), int(rows.sum()), len(longest.index), float(missing)
+        return recipes.Shape(*sizes, seasons, self.horizon, self._context)
+
+    def _check_sampler(self, model: Any) -> None:
+        if self.sampler is not None:
+            if not isinstance(model, models.DiffusionModel):
+                raise InputError(f"{type(model).__name__} is not a diffusion model, so it takes no sampler.")
+            self.sampler.levels(model.process.schedule)
+
+    def _series(self, item: Item, scaler: series.Scaler | None = None) -> series.Series:
+        return self._fitted.units.series(item, self._calendar(self.schema, item.index), scaler)
+
+    def _draw(
+        self, windows: Sequence[series.Window], origins: Sequence[tuple[Item, Any]], **options: Any
+    ) -> np.ndarray:
+        """Draw paths whose noise depends only on the seed, the item, the window's time and the path's number."""
+        labels = np.array([(stable_hash(item.id), step_number(self.schema, time)) for item, time in origins])
+        return models.sample_paths(
+            self.model, self.params, series.stack(windows), sampler=self.sampler, labels=labels, **options
+        )
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) < 2**32:
+        raise InputError(f"{name} must be a whole number of at least {least} and below 2^32, got {value!r}.")
+
+
+def check_request(num_samples: int, seed: int, cells: int) -> None:
+    """Refuse a draw that cannot be made or held."""
+    check_count("The number of samples", num_samples, 1)
+    check_count("seed", seed, 0)
+    if num_samples * cells > MAX_DRAWN_VALUES:
+        raise InputError(
+            f"{num_samples:,} samples of {cells:,} cells are more than the limit of {MAX_DRAWN_VALUES:,} values. "
+            "Ask for fewer samples, or split the table."
+        )
+
+
+def load(folder: str | Path, *, custom: Sequence[type] = ()) -> Any:
+    """Return the `Forecaster` or `Imputer` saved in a folder. `custom` lists any classes of your own that it uses."""
+    described, arrays = saving.read(folder)
+    try:
+        schema = Schema.from_json(described["schema"])
+        options, recipe = (
+            {name: saving.configuration(value, custom) for name, value in described[part].items()}
+            for part in ("options", "recipe")
+        )
+        roles = {
+            name: getattr(schema, name)
+            for name in ("known", "past", "static", "id_col", "time_col", "day_first")
+        }
+        bounds = dict(described["bounds"]) if described["bounds_by_column"] else described["bounds"]
+        kind: Any = {kind.__name__: kind for kind in Task.__subclasses__()}[described["task"]]
+        horizon = [described["horizon"]] if described["horizon"] else []
+        task = kind(*horizon, target=schema.targets, bounds=bounds, **roles, **options)
+        task._state = Fitted(
+            schema,
+            Units.from_saved(described["units"], arrays["units"]),
+            Limits(**arrays["limits"]),
+            recipes.Recipe(**recipe),
+            training.Trained(**arrays["trained"]),
+            Item.from_saved(described["history_ids"], arrays["history"]) if horizon else (),
+        )
+    except TsdiffError:
+        raise
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"The model in {folder} is damaged ({error!r}). Save it again.") from error
+    return task
