@@ -94,7 +94,9 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("part", choices=["choose", "check", "fold"])
-    part = parser.parse_args().part
+    parser.add_argument("--stays", type=int, help="score only the first stays of the fold")
+    options = parser.parse_args()
+    part = options.part
     parallel.setup()
     fold = np.load(SHARED / "reference/csdi_physionet_fold0.npz")
     values, held_out = (
@@ -108,7 +110,7 @@ def main() -> None:
         for sampler in diffusion.DPMSolver(), diffusion.DDPM():
             score(sampler, values[-CHECKING_STAYS:], held_out[-CHECKING_STAYS:], 16)
     else:
-        score(diffusion.DPMSolver(), values, held_out, 50)
+        score(diffusion.DPMSolver(), values[: options.stays], held_out[: options.stays], 50)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,12 @@
 import os
 from pathlib import Path
 
+import jax
 import pytest
+
+# Two devices exercise sharding. Tests spend their time compiling, so optimising would only slow them.
+jax.config.update("jax_num_cpu_devices", 2)
+jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ Params = dict[str, Any]
 class Loss(Protocol):
     """The mean loss over a window's scored cells. `training=False` turns dropout off."""
 
-    def __call__(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array: ...
+    def __call__(self, params: Params, key: Array, window: Any, /, *, training: bool = True) -> Array: ...
 
 
 @runtime_checkable
@@ -69,15 +69,16 @@ class Descent:
         loss: what to minimise.
         moves: the top-level keys of `params` that change; all of them by default.
         share: this stage's weight in the division of the updates.
-        prepare: maps a stack of windows to those that `loss` takes. It runs once, on a pool that all updates then
-            draw from, which saves repeating costly work that this stage does not change.
+        prepare: `(params, window, number) -> example`, where an example is what `loss` then takes for a window: any
+            pytree with a `scored` mask. It runs once for each window of a pool that all updates draw from, which
+            saves repeating costly work that this stage does not change.
         cells: about how many values that pool's windows hold.
     """
 
     loss: Loss
     moves: tuple[str, ...] | None = None
     share: float = 1.0
-    prepare: Callable[[Params, Window], Window] | None = None
+    prepare: Callable[[Params, Window, Array], Any] | None = None
     cells: int = 1_000_000
 
 

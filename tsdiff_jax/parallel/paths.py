@@ -6,14 +6,14 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
 
 from tsdiff_jax.parallel.batching import vmap_or_call
 from tsdiff_jax.parallel.devices import AXIS, chunk_size, compile_for_device, mesh, split_evenly
 
+_MOST_WINDOWS = 64
 _CHUNKS_IN_FLIGHT = 4  # enough to keep the devices busy, and few enough that Ctrl-C is heard
 
-Draw = Callable[[Any, Any, Any], Array]
+Draw = Callable[[Any, Any, Any], Any]
 
 
 def map_paths(
@@ -24,8 +24,8 @@ def map_paths(
     *,
     chunk: int,
     on_progress: Callable[[int], None] | None = None,
-) -> np.ndarray:
-    """Return `draw(params, windows[w], paths[w, p])` for every window and path, as one host array.
+) -> Any:
+    """Return `draw(params, windows[w], paths[w, p])` for every window and path, stacked on the host.
 
     Args:
         draw: a pure function. Equal (hashable) functions share their compiled code.
@@ -47,8 +47,8 @@ def map_paths(
     layout = (devices.size, groups_per_chunk)
     per_dispatch = devices.size * groups_per_chunk
 
-    output: np.ndarray | None = None
-    pending: list[tuple[Array, np.ndarray, np.ndarray, int]] = []
+    output = None
+    pending: list[tuple[Any, np.ndarray, np.ndarray, int]] = []
     for first in range(0, num_groups, per_dispatch):
         # Past the end, the last group and the last path are drawn again, which keeps one compiled shape.
         groups = np.minimum(np.arange(first, first + per_dispatch), num_groups - 1).reshape(layout)
@@ -57,21 +57,26 @@ def map_paths(
         drawn = kernel(params, _take(windows, window), _take(paths, (window[..., None], path)))
         pending.append((drawn, window[..., None], path, len(np.unique(window[..., None] * num_paths + path))))
         if output is None:
-            output = np.empty((num_windows, num_paths, *drawn.shape[3:]), drawn.dtype)
+            output = jax.tree.map(
+                lambda leaf: np.empty((num_windows, num_paths, *leaf.shape[3:]), leaf.dtype), drawn
+            )
         while len(pending) > (_CHUNKS_IN_FLIGHT if first + per_dispatch < num_groups else 0):
             drawn, window, path, count = pending.pop(0)
-            output[window, path] = drawn
+            for whole, part in zip(jax.tree.leaves(output), jax.tree.leaves(drawn), strict=True):
+                whole[window, path] = part
             if on_progress:
                 on_progress(count)
-    assert output is not None
     return output
 
 
-def map_windows(function: Draw, params: Any, windows: Any, *, first_number: int = 0) -> np.ndarray:
-    """Return `function(params, windows[w], first_number + w)` for every window, in the same manner."""
+def map_windows(function: Draw, params: Any, windows: Any) -> Any:
+    """Return `function(params, windows[w], w)` for every window, in the same manner."""
     values = jax.tree.leaves(windows)[0]
-    numbers = first_number + np.arange(len(values), dtype=np.uint32)[:, None]
-    return map_paths(function, params, windows, numbers, chunk=chunk_size(4 * values[0].nbytes))[:, 0]
+    numbers = np.arange(len(values), dtype=np.uint32)[:, None]
+    results = map_paths(
+        function, params, windows, numbers, chunk=min(chunk_size(values[0].nbytes), _MOST_WINDOWS)
+    )
+    return jax.tree.map(lambda leaf: leaf[:, 0], results)
 
 
 def _take(tree: Any, where: Any) -> Any:
@@ -84,9 +89,9 @@ def _power_of_two_below(count: int) -> int:
 
 
 @functools.lru_cache(maxsize=16)
-def _kernel(draw: Draw, devices: jax.sharding.Mesh) -> Callable[[Any, Any, Any], Array]:
-    def on_device(params: Any, windows: Any, paths: Any) -> Array:
-        def group(window: Any, its_paths: Any) -> Array:
+def _kernel(draw: Draw, devices: jax.sharding.Mesh) -> Draw:
+    def on_device(params: Any, windows: Any, paths: Any) -> Any:
+        def group(window: Any, its_paths: Any) -> Any:
             return vmap_or_call(lambda path: draw(params, window, path), its_paths)
 
         return vmap_or_call(functools.partial(vmap_or_call, group), windows, paths)

@@ -78,13 +78,15 @@ def bench(
         "trajectories_per_second": samples / steady,
         "network_calls": calls,
         "compile_seconds": max(seconds[0] - steady, 0),
-        "peak_bytes": (device.memory_stats() or {}).get("peak_bytes_in_use") or peak_resident_bytes(),
+        "peak_bytes": peak_bytes(),
         "device": f"{jax.local_device_count()} x {device.device_kind}",
     }
 
 
-def peak_resident_bytes() -> int:
-    """Return the most memory that this process has held."""
+def peak_bytes() -> int:
+    """Return the most memory that the accelerator has held, or on a CPU this process."""
+    if not parallel.on_cpu():
+        return jax.local_devices()[0].memory_stats()["peak_bytes_in_use"]
     import resource  # absent on Windows, where the rest of the library still works
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

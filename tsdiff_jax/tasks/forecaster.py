@@ -134,7 +134,7 @@ class Forecaster(Task):
         extended = dataclasses.replace(
             recent, index=index, values=values, known=np.vstack([recent.known, known]), past=past
         )
-        whole = self._series(extended, self._fitted.units.scaler(item)).cut(len(index) - length, len(index))
+        whole = self._series(item, extended).cut(len(index) - length, len(index))
         target = np.zeros(whole.values.shape, bool)
         target[-horizon:] = True
         return whole.window(target)

@@ -57,7 +57,7 @@ class Imputer(Task):
         """Draw the missing cells of each of `items`."""
         fitted = self._fitted
         check_request(num_samples, seed, sum(int(np.isnan(item.values).sum()) for item in items))
-        fillings = [_Filling(item, self._series(item), num_samples) for item in items]
+        fillings = [_Filling(item, self._series(item, item), num_samples) for item in items]
         jobs = []
         for filling in fillings:
             length, behind, ahead = self._layout(filling.missing)

@@ -13,7 +13,7 @@ from tsdiff_jax.tables.columns import Label, listing, require_column
 Pair = tuple[float | None, float | None]
 Bounds = Pair | Mapping[Label, Pair] | None
 
-_ZERO_SHARE, _ZERO_COUNT = 0.05, 5  # exact zeros that make a floor
+_ZERO_SHARE = 0.03  # of exact zeros, in at least half of the table's tenths; one outage makes no floor
 _CONSTANT_COUNT = 20  # equal values that make a constant
 
 
@@ -30,9 +30,10 @@ class Limits(NamedTuple):
         count = (~np.isnan(values)).sum(axis=0)
         low, high = _extremes(values)
         inferred = _unlimited(len(columns))
-        inferred[
-            0, (low == 0) & ((values == 0).sum(axis=0) >= np.maximum(_ZERO_SHARE * count, _ZERO_COUNT))
-        ] = 0
+        zeros_recur = (
+            sum((part == 0).sum(axis=0) > _ZERO_SHARE * len(part) for part in np.array_split(values, 10)) >= 5
+        )
+        inferred[0, (low == 0) & zeros_recur] = 0
         constant = (low == high) & (count >= _CONSTANT_COUNT)
         inferred[:, constant] = low[constant]
         return cls(_declare(bounds, columns), inferred)

@@ -78,14 +78,18 @@ def _residual_forecaster(shape: Shape) -> Recipe:
         )
     )
     seasons = tuple(season for season in shape.seasons if season < history)
-    cases = shape.rows * math.sqrt(shape.channels) / horizon  # forecasts that share no error
+    cases = shape.rows / horizon  # forecasts that share no error
+    # Enough windows to cover the rows, within a budget for the cells of their horizons and for all of their cells.
+    windows = min(max(shape.rows // 4, 256), 4096, 400_000 // (horizon * shape.channels) + 32)
+    cells = min(windows * (history + horizon) * shape.channels, 16_000_000)
     model = models.ResidualForecaster(
-        models.LearnedForecast(horizon, history, seasons, shape.rows),
+        models.LearnedForecast(horizon, history, seasons, shape.rows, cells),
+        cells=cells,
         widening=math.sqrt(1 + 5 / cases),
         trust=cases / (cases + 100),
     )
     # With few cases there is nothing to hold out, and so no way to tell learning from memorising.
-    updates = _updates(3000, shape) if shape.rows / horizon >= 20 and shape.rows >= 200 else 0
+    updates = _updates(3000, shape) if cases >= 20 and shape.rows >= 200 else 0
     batch = _batch(256 * 24, shape.channels * max(horizon, 24), most=128)
     return Recipe(
         model, history + horizon, Settings(updates, batch, learning_rate=2e-3, weight_decay=0.1, patience=5)

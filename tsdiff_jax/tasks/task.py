@@ -161,7 +161,12 @@ class Task:
         self._check_sampler(recipe.model)
         units = Units.fit(items, self._scaler_count)
         sources = training.split_windows(
-            [units.series(item, self._calendar(schema, item.index)) for item in items],
+            [
+                units.series(
+                    item, self._calendar(schema, item.index), units.scaler(item), limits.given(item.values)
+                )
+                for item in items
+            ],
             length=recipe.length,
             mask=self._mask(),
             scored_steps=self.horizon or None,
@@ -249,8 +254,10 @@ class Task:
                 raise InputError(f"{type(model).__name__} is not a diffusion model, so it takes no sampler.")
             self.sampler.levels(model.process.schedule)
 
-    def _series(self, item: Item, scaler: series.Scaler | None = None) -> series.Series:
-        return self._fitted.units.series(item, self._calendar(self.schema, item.index), scaler)
+    def _series(self, item: Item, part: Item) -> series.Series:
+        """Standardise a part of an item, or its continuation, as the whole item would be."""
+        units, limits = self._fitted.units, self._fitted.limits.given(item.values)
+        return units.series(part, self._calendar(self.schema, part.index), units.scaler(item), limits)
 
     def _draw(
         self, windows: Sequence[series.Window], origins: Sequence[tuple[Item, Any]], **options: Any

@@ -3,6 +3,6 @@
 from tsdiff_jax.training.loop import Trained, train
 from tsdiff_jax.training.settings import Settings
 from tsdiff_jax.training.updates import Examples
-from tsdiff_jax.training.windows import WindowPool, WindowSource, split_windows
+from tsdiff_jax.training.windows import Pool, WindowSource, split_windows
 
-__all__ = ["Examples", "Settings", "Trained", "WindowPool", "WindowSource", "split_windows", "train"]
+__all__ = ["Examples", "Settings", "Trained", "Pool", "WindowSource", "split_windows", "train"]

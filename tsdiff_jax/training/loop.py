@@ -18,7 +18,7 @@ from tsdiff_jax.models import ClosedForm, Descent, Model, Params, footprint_of, 
 from tsdiff_jax.training import checkpoints
 from tsdiff_jax.training.settings import Settings
 from tsdiff_jax.training.updates import Examples, Updater, Weights, compiled
-from tsdiff_jax.training.windows import WindowPool, draw_windows
+from tsdiff_jax.training.windows import Pool, draw_windows
 
 _DISPATCH_SECONDS = 1.0
 _CHECKPOINT_SECONDS = 30.0
@@ -69,7 +69,8 @@ def train(
     """
     init_key, key = jax.random.split(jax.random.key(settings.seed))
     params = jax.device_get(_initialise(model, init_key, examples))
-    window_bytes = footprint_of(model, jax.eval_shape(examples.draw, key)).training
+    window = jax.eval_shape(examples.draw, key)
+    window_bytes = footprint_of(model, window).training
     run = checkpoint_dir and Path(checkpoint_dir) / checkpoints.fingerprint(
         (model, settings), (params, examples, validation)
     )
@@ -84,14 +85,17 @@ def train(
             if source is not None:
                 params = stage.fit(params, draw_windows(source, stage_key, stage.cells))
         elif budget:
-            sources = [_prepared(stage, params, source, stage_key) for source in (examples, validation)]
+            learned = _prepared(stage, params, examples, stage_key, stage.cells)
+            judged = _prepared(
+                stage, params, validation, stage_key, settings.validation_windows * window.values.size
+            )
             # Without the seed, which arrives as a key, runs that differ only in it share their compiled code.
             updater = Updater(
                 stage.loss, stage.moves or tuple(params), replace(settings, seed=0), budget, window_bytes
             )
             report = functools.partial(_report, on_progress, int(budgets[:number].sum()))
             folder = Path(run, f"stage_{number}") if run else None
-            params, *losses = _descend(updater, params, *sources, stage_key, folder, report)
+            params, *losses = _descend(updater, params, learned, judged, stage_key, folder, report)
             history = np.hstack([history, np.stack(losses)])
     if run and Path(run).exists():
         shutil.rmtree(run)
@@ -108,10 +112,12 @@ def _initialise(model: Model, key: Array, examples: Examples) -> Params:
     return model.init(key, examples.draw(key))
 
 
-def _prepared(stage: Descent, params: Params, source: Examples | None, key: Array) -> Any:
+def _prepared(stage: Descent, params: Params, source: Examples | None, key: Array, cells: int) -> Any:
     if source is None or stage.prepare is None:
         return source
-    return WindowPool(stage.prepare(params, draw_windows(source, key, stage.cells)))
+    return Pool(
+        draw_windows(source, key, cells, functools.partial(parallel.map_windows, stage.prepare, params))
+    )
 
 
 def _descend(

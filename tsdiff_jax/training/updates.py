@@ -14,14 +14,13 @@ from jax.flatten_util import ravel_pytree
 from tsdiff_jax import parallel
 from tsdiff_jax.models import Params
 from tsdiff_jax.models.contract import Loss
-from tsdiff_jax.series import Window
 from tsdiff_jax.training.settings import Settings
 
 
 class Examples(Protocol):
     """A pytree that draws one training window for a key, under `jit`."""
 
-    def draw(self, key: Array) -> Window: ...
+    def draw(self, key: Array) -> Any: ...
 
 
 class Weights(NamedTuple):

@@ -1,7 +1,7 @@
 """Training windows, cut from whole series and masked on the device."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,8 @@ from tsdiff_jax.training.updates import Examples
 
 _HELD_OUT_SHARE = 0.1
 _DRAWN_AT_ONCE = 16
-_MOST_DRAWN = 2048
+_MOST_DRAWN = 32_768
+_CELLS_AT_ONCE = 12_000_000
 
 
 class _Rows(NamedTuple):
@@ -51,22 +52,33 @@ class WindowSource(struct.PyTreeNode):
         )
 
 
-class WindowPool(struct.PyTreeNode):
-    """Draws one of a stack of finished windows."""
+class Pool(struct.PyTreeNode):
+    """Draws one of a stack of finished examples, such as windows."""
 
-    windows: Window
+    examples: Any
 
-    def draw(self, key: Array) -> Window:
-        number = jax.random.randint(key, (), 0, len(self.windows.values))
-        return jax.tree.map(lambda leaf: leaf[number], self.windows)
+    def draw(self, key: Array) -> Any:
+        number = jax.random.randint(key, (), 0, len(jax.tree.leaves(self.examples)[0]))
+        return jax.tree.map(lambda leaf: leaf[number], self.examples)
 
 
-def draw_windows(examples: Examples, key: Array, cells: int) -> Window:
-    """Return a stack of windows on the host that holds about `cells` values."""
-    size = jax.eval_shape(examples.draw, key).values.size
-    batches = int(np.clip(cells // (size * _DRAWN_AT_ONCE), 1, _MOST_DRAWN // _DRAWN_AT_ONCE))
-    drawn = jax.device_get([_draw_batch(examples, key, number) for number in range(batches)])
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *drawn)
+def draw_windows(
+    examples: Examples, key: Array, cells: int, then: Callable[[Window], Any] = lambda stack: stack
+) -> Any:
+    """Return a stack of windows on the host that holds about `cells` values.
+
+    `then` is applied to each part of the stack as it is drawn, so that only its results need fit in memory.
+    """
+    batch_cells = jax.eval_shape(examples.draw, key).values.size * _DRAWN_AT_ONCE
+    batches = np.arange(np.clip(cells // batch_cells, 1, _MOST_DRAWN // _DRAWN_AT_ONCE))
+    parts = np.array_split(batches, min(-(-cells // _CELLS_AT_ONCE), len(batches)))
+    return _join(
+        [then(_join([_draw_batch(examples, key, number) for number in part.tolist()])) for part in parts]
+    )
+
+
+def _join(stacks: list[Any]) -> Any:
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *stacks)
 
 
 @jax.jit

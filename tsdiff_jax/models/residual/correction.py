@@ -1,16 +1,24 @@
 """The network that corrects a linear forecast and its spread. All channels share it."""
 
+from typing import NamedTuple
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from tsdiff_jax.models.residual.summaries import Summary
 from tsdiff_jax.nn import Dense, Dropout
 
 _CELL_WIDTH = 16
-_MIXED_STEPS, _MIXES = 4, 4
+_MIXES = 4
 _MOST_MIXED_CHANNELS = 32  # more would give the mix more weights than data can settle
-_LARGEST_INPUT = 10.0
+
+
+class Inputs(NamedTuple):
+    overview: Array  # (channel, feature): of each history
+    latest: Array  # (time, channel): their last few steps, through which one channel can lead another
+    cells: Array  # (lead, channel, feature): the linear forecast, and the simple ones behind it
+    origin: Array  # (feature,): covariates up to the first lead
+    ahead: Array  # (lead, feature): those known in advance
 
 
 class Correction(nn.Module):
@@ -20,16 +28,11 @@ class Correction(nn.Module):
     dropout: float
 
     @nn.compact
-    def __call__(self, summary: Summary, cells: Array, covariates: Array, ahead: Array) -> Array:
-        """`cells` describes the linear forecast, `covariates` the origin, and `ahead` each lead's covariates."""
+    def __call__(self, inputs: Inputs) -> Array:
+        overview, latest, cells, covariates, ahead = inputs
         horizon, channels, _ = cells.shape
         drop = Dropout(self.dropout)
-        overview, cells = (
-            jnp.clip(part, -_LARGEST_INPUT, _LARGEST_INPUT) for part in (summary.overview, cells)
-        )
-        shared = [covariates]
-        if 1 < channels <= _MOST_MIXED_CHANNELS:
-            shared.append(jnp.clip(summary.latest[-_MIXED_STEPS:], -_LARGEST_INPUT, _LARGEST_INPUT).ravel())
+        shared = [covariates, latest.ravel()] if 1 < channels <= _MOST_MIXED_CHANNELS else [covariates]
         shared_inputs = jnp.concatenate([*shared, jnp.ones(1)])
         mixes = Dense(channels * _MIXES, "zero", use_bias=False)(shared_inputs).reshape(channels, _MIXES)
         own = jnp.hstack([overview, mixes])

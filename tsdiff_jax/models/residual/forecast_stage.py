@@ -15,14 +15,14 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.contract import ClosedForm, Descent, Params, Stage
 from tsdiff_jax.models.first_stage import step_variance
 from tsdiff_jax.models.inputs import check_horizon, covariate_features, last_steps
-from tsdiff_jax.models.residual.correction import Correction
+from tsdiff_jax.models.residual.correction import Correction, Inputs
 from tsdiff_jax.models.residual.forecast_guess import (
     ForecastGuess,
     Marginals,
     fit_correlation,
     no_correlation,
 )
-from tsdiff_jax.models.residual.regression import fit_nested
+from tsdiff_jax.models.residual.linear_fit import FIRST_TAIL, fit_known_effect, fit_linear_forecast
 from tsdiff_jax.models.residual.summaries import Summary, summarise
 from tsdiff_jax.series import Window
 
@@ -30,16 +30,22 @@ from tsdiff_jax.series import Window
 _LEVELS = np.array([0.025, 0.1, 0.28, 0.5, 0.72, 0.9, 0.975], np.float32)[:, None, None]
 _NORMAL_QUANTILES = np.vectorize(NormalDist().inv_cdf)(_LEVELS).astype(np.float32)
 _LEVEL_WEIGHTS = np.array([0.15, 0.15, 0.2, 0.2, 0.2, 0.15, 0.15], np.float32)[:, None, None]
-_FIRST_TAIL = 0.5
 _PAST_STEPS = 24
-_FITTED_CELLS = 12_000_000
+_LARGEST_INPUT = 10.0
 
 
 class _Linear(NamedTuple):
-    summary: Summary
-    baseline: Array  # the last value, plus what the known covariates add from there on
-    move: Array  # from the baseline, in the summary's units
-    log_spread: Array
+    """The linear forecast, with what its correction needs."""
+
+    median: Array
+    spread: Array
+    inputs: Inputs
+
+
+class _Example(NamedTuple):
+    linear: _Linear
+    truth: Array
+    scored: Array
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,7 @@ class LearnedForecast:
         history: steps that are read before them.
         seasons: cycle lengths in steps, ascending. Each must be shorter than the history.
         rows: how many steps it learns from, which sets how far the regressions are shrunk.
+        cells: about how many values the regressions look at. The network sees up to eight times as many.
         width: units in the correcting network.
         dropout: in that network, while training.
     """
@@ -59,6 +66,7 @@ class LearnedForecast:
     history: int = 96
     seasons: tuple[int, ...] = ()
     rows: int = 10_000
+    cells: int = 8_000_000
     width: int = 128
     dropout: float = 0.1
 
@@ -80,44 +88,43 @@ class LearnedForecast:
             "move": jnp.zeros_like(summary.candidates),
             "spread": jnp.zeros_like(summary.volatility),
             "spread_offset": jnp.zeros((self.horizon, channels)),
+            "sides": jnp.ones((2, channels)),
             "correlation": no_correlation(self.horizon, channels),
         }
 
     def init_correction(self, params: Params, key: Array, window: Window) -> Params:
         """Return what gradients move, which the model keeps in `params["correction"]`."""
-        shapes = jax.eval_shape(lambda: self._inputs(self._linear(params["first_stage"], window), window))
-        network = self._network().init(key, *jax.tree.map(jnp.zeros_like, shapes))["params"]
+        inputs = jax.eval_shape(self._linear, params["first_stage"], window).inputs
+        network = self._network().init(key, jax.tree.map(jnp.zeros_like, inputs))["params"]
         return {"network": network, "tail": jnp.zeros(window.values.shape[1])}
 
     def stages(self) -> tuple[Stage, ...]:
         return (
-            ClosedForm(self._fit_linear, _FITTED_CELLS),
-            Descent(self.loss, moves=("correction",)),
-            ClosedForm(self._fit_correlation, _FITTED_CELLS),
+            ClosedForm(self._fit_linear, self.cells),
+            Descent(self._pinball_loss, ("correction",), prepare=self._example, cells=8 * self.cells),
+            ClosedForm(self._fit_correlation, self.cells),
         )
 
     def guess(self, params: Params, window: Window) -> ForecastGuess:
-        marginals, linear = self._marginals(params, window)
-        typical = params["first_stage"]["typical_error"]
+        linear = self._linear(params["first_stage"], window)
+        marginals, typical = self._marginals(params, linear), params["first_stage"]["typical_error"]
         spreads = jnp.log(marginals.below / typical), jnp.log(marginals.above / typical)
-        height = (marginals.median - linear.baseline) / linear.summary.scale - linear.summary.candidates[
-            ..., 0
-        ]
-        features = jnp.tanh(jnp.stack([*spreads, height, linear.log_spread], axis=-1) / 3) * 3
+        features = 3 * jnp.tanh(jnp.dstack([*spreads, linear.inputs.cells[..., :2]]) / 3)
         return ForecastGuess(marginals, params["first_stage"]["correlation"], features)
 
     def truth(self, params: Params, key: Array, window: Window) -> Array:
-        return jnp.where(
-            window.scored[-self.horizon :],
-            window.values[-self.horizon :],
-            self._marginals(params, window)[0].median,
-        )
+        median = self.guess(params, window).marginals.median
+        return jnp.where(window.scored[-self.horizon :], window.values[-self.horizon :], median)
 
-    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
-        marginals, _ = self._marginals(params, window, key if training else None)
-        excess = marginals.decode(jnp.asarray(_NORMAL_QUANTILES)) - window.truth[-self.horizon :]
+    def _example(self, params: Params, window: Window, number: Array) -> _Example:
+        linear = self._linear(params["first_stage"], window)
+        return _Example(linear, window.truth[-self.horizon :], window.scored[-self.horizon :])
+
+    def _pinball_loss(self, params: Params, key: Array, example: _Example, *, training: bool = True) -> Array:
+        marginals = self._marginals(params, example.linear, key if training else None)
+        excess = marginals.decode(jnp.asarray(_NORMAL_QUANTILES)) - example.truth
         pinball = (_LEVEL_WEIGHTS * excess * ((excess > 0) - _LEVELS)).sum(axis=0)
-        return masked_mean(pinball / params["first_stage"]["typical_error"], window.scored[-self.horizon :])
+        return masked_mean(pinball / params["first_stage"]["typical_error"], example.scored)
 
     def _summarise(self, fitted: Params, window: Window) -> tuple[Summary, Array]:
         """Return the summary of the history without the known covariates' effect, and the baseline."""
@@ -136,103 +143,50 @@ class LearnedForecast:
 
     def _linear(self, fitted: Params, window: Window) -> _Linear:
         summary, baseline = self._summarise(fitted, window)
-        log_spread = (summary.volatility * fitted["spread"]).sum(axis=-1) + fitted["spread_offset"]
-        return _Linear(summary, baseline, (summary.candidates * fitted["move"]).sum(axis=-1), log_spread)
-
-    def _inputs(self, linear: _Linear, window: Window) -> tuple[Any, ...]:
-        summary, horizon = linear.summary, self.horizon
-        seasonal = summary.candidates[..., summary.candidates.shape[-1] - 3 * len(self.seasons) :]
-        cells = jnp.dstack([
-            seasonal - linear.move[..., None],
-            linear.move,
-            linear.move - summary.candidates[..., 0],
-            linear.log_spread,
-            summary.volatility[..., summary.volatility.shape[-1] - len(self.seasons) :],
-        ])  # fmt: skip
-        foreseen = covariate_features(window.replace(past=None))[-horizon:]
+        candidates, volatility, horizon = summary.candidates, summary.volatility, self.horizon
+        move = (candidates * fitted["move"]).sum(axis=-1)
+        log_spread = (volatility * fitted["spread"]).sum(axis=-1) + fitted["spread_offset"]
+        cells = [move - candidates[..., 0], log_spread, move]
+        if seasons := len(self.seasons):
+            cells += [candidates[..., -3 * seasons :] - move[..., None], volatility[..., -seasons:]]
+        ahead = covariate_features(window.replace(past=None))[-horizon:]
         past = covariate_features(window.replace(known=None, static=None))[:-horizon]
-        origin = jnp.concatenate([foreseen[0], last_steps(past, min(_PAST_STEPS, self.history)).ravel()])
-        return summary, cells, origin, foreseen
+        origin = jnp.concatenate([ahead[0], last_steps(past, min(_PAST_STEPS, self.history)).ravel()])
+        inputs = Inputs(summary.overview, summary.latest, jnp.dstack(cells), origin, ahead)
+        inputs = jax.tree.map(lambda part: jnp.clip(part, -_LARGEST_INPUT, _LARGEST_INPUT), inputs)
+        return _Linear(baseline + summary.scale * move, summary.scale * jnp.exp(log_spread), inputs)
 
-    def _marginals(
-        self, params: Params, window: Window, dropout_key: Array | None = None
-    ) -> tuple[Marginals, _Linear]:
-        linear = self._linear(params["first_stage"], window)
+    def _marginals(self, params: Params, linear: _Linear, dropout_key: Array | None = None) -> Marginals:
         rngs = None if dropout_key is None else {"dropout": dropout_key}
         change: Any = self._network().apply(
-            {"params": params["correction"]["network"]}, *self._inputs(linear, window), rngs=rngs
+            {"params": params["correction"]["network"]}, linear.inputs, rngs=rngs
         )
-        spread = linear.summary.scale * jnp.exp(linear.log_spread)
-        median = linear.baseline + linear.summary.scale * linear.move + spread * change[..., 0]
         least = 0.01 * params["first_stage"]["typical_error"]
-        below, above = (least + spread * jnp.exp(4 * jnp.tanh(change[..., side] / 4)) for side in (1, 2))
-        tail = 2 * _FIRST_TAIL * jax.nn.sigmoid(4 * params["correction"]["tail"]) + 0.01
-        return Marginals(median, below, above, tail), linear
+        stretch = jnp.exp(4 * jnp.tanh(jnp.moveaxis(change[..., 1:], -1, 0) / 4))
+        below, above = least + linear.spread * params["first_stage"]["sides"][:, None] * stretch
+        tail = 2 * FIRST_TAIL * jax.nn.sigmoid(4 * params["correction"]["tail"]) + 0.01
+        return Marginals(linear.median + linear.spread * change[..., 0], below, above, tail)
 
     def _network(self) -> Correction:
         return Correction(self.width, self.dropout)
 
-    @property
-    def _evidence(self) -> float:
-        """How many independent forecasts the rows are worth, since neighbouring ones share most of their error."""
-        return self.rows / self.horizon**0.5 / 2
-
-    def _regression_rows(self, fitted: Params, window: Window, number: Array) -> Array:
+    def _regression_rows(self, fitted: Params, window: Window, number: Array) -> tuple[Array, ...]:
         summary, baseline = self._summarise(fitted, window)
         scored = window.scored[-self.horizon :]
         target = jnp.where(scored, (window.truth[-self.horizon :] - baseline) / summary.scale, 0)
-        return jnp.dstack([target, scored * summary.scale, summary.candidates, summary.volatility])
+        return target, scored * summary.scale, summary.candidates, summary.volatility
 
     def _fit_linear(self, params: Params, windows: Window) -> Params:
         fitted = dict(params["first_stage"], step_variance=np.asarray(step_variance(windows)))
         if windows.known is not None:
-            fitted["known_effect"] = self._fit_known_effect(windows)
-        rows = parallel.map_windows(self._regression_rows, fitted, windows)
-        target, scale = rows[..., 0], rows[..., 1]
-        candidates, volatility = np.split(rows[..., 2:], [fitted["move"].shape[-1]], axis=-1)
-        scored = (scale > 0).astype(np.float32)
-
-        def mean(cells: np.ndarray, axis: tuple[int, ...], otherwise: float) -> np.ndarray:
-            return ((cells * scored).sum(axis, keepdims=True) + 1e-3 * otherwise) / (
-                scored.sum(axis, keepdims=True) + 1e-3
-            )
-
-        weight = scale / mean(scale, (0, 1), 1)
-        move = fit_nested(candidates, target, weight, evidence=self._evidence, robust=True)
-        error = np.abs(target - np.einsum("wlck,lck->wlc", candidates, move))
-        typical = mean(error * scale, (0, 1), 1)[0, 0] + 1e-6
-
-        log_error = np.log(error + 0.1 * mean(error, (0,), 1) + 1e-6)
-        centred = volatility - volatility.mean(axis=0)
-        spread = fit_nested(
-            centred, log_error - mean(log_error, (0,), 0), scored, evidence=self._evidence, robust=False
+            fitted["known_effect"] = fit_known_effect(windows, self.horizon, (*self.seasons, 1)[0], self.rows)
+        fitted |= fit_linear_forecast(
+            *parallel.map_windows(self._regression_rows, fitted, windows), rows=self.rows
         )
-        relative = error * np.exp(-np.einsum("wlck,lck->wlc", volatility, spread))
-        # A standard normal, stretched by the first tail, has a mean size of 0.87.
-        by_lead = mean(relative / mean(relative, (0, 1), 1), (0, 2), 1) * mean(relative, (0, 1), 1)
-        trust = self._evidence / (self._evidence + 50)
-        offset = np.log((trust * mean(relative, (0,), 1) + (1 - trust) * by_lead)[0] / 0.87 + 1e-6)
-        fitted |= {"move": move, "spread": spread, "spread_offset": offset, "typical_error": typical}
         return params | {"first_stage": jax.tree.map(lambda part: np.asarray(part, np.float32), fitted)}
 
-    def _fit_known_effect(self, windows: Window) -> np.ndarray:
-        """Regress changes on changes, which a trend in both cannot fool, over a season if there is one."""
-        lag = self.seasons[0] if self.seasons else 1
-        recent = slice(-min(self.horizon + 2 * lag, windows.values.shape[1]), None)
-        values, known = (
-            (part[:, lag:] - part[:, :-lag]).reshape(-1, part.shape[-1]).astype(float)
-            for part in (np.asarray(windows.values)[:, recent], np.asarray(windows.known)[:, recent])
-        )
-        complete = ~np.isnan(values).all(axis=1)
-        known, present = np.nan_to_num(known[complete]), ~np.isnan(values[complete])
-        gram = known.T @ known / max(len(known), 1)
-        products = known.T @ np.nan_to_num(values[complete]) / np.maximum(present.sum(axis=0), 1)
-        return np.linalg.solve(gram + (10 / self.rows + 1e-3) * np.eye(len(gram)), products).astype(
-            np.float32
-        )
-
     def _weighted_errors(self, params: Params, window: Window, number: Array) -> Array:
-        marginals, _ = self._marginals(params, window)
+        marginals = self.guess(params, window).marginals
         errors = jnp.clip(marginals.encode(window.truth[-self.horizon :]), -4, 4)
         # Cells that are nearly certain, such as solar power at night, say little about the others.
         weight = jnp.minimum((marginals.below + marginals.above) / params["first_stage"]["typical_error"], 1)
@@ -240,5 +194,5 @@ class LearnedForecast:
 
     def _fit_correlation(self, params: Params, windows: Window) -> Params:
         errors = parallel.map_windows(self._weighted_errors, params, windows)
-        correlation = fit_correlation(errors, min(self._evidence, 4 * len(errors)))
+        correlation = fit_correlation(errors, min(self.rows / self.horizon**0.5 / 2, 4 * len(errors)))
         return params | {"first_stage": params["first_stage"] | {"correlation": correlation}}

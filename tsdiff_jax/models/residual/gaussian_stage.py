@@ -97,7 +97,10 @@ class GaussianConditional:
 
             from_own, from_later = own.T @ own, earlier.T @ earlier
             first = opening.T @ opening + from_later * (len(hidden) > 1)
-            factor = Factor.of(first, from_own + from_later, from_own, own.T @ earlier, hidden)
+            # Batched LAPACK calls hang in jaxlib 0.10 when two CPU devices make them at once.
+            factor = parallel.one_at_a_time(Factor.of)(
+                first, from_own + from_later, from_own, own.T @ earlier, hidden
+            )
             start = _as_blocks(lines, own)
             mean = start + factor.colour(factor.solve(jnp.where(hidden, pull(start), 0)))
             sharpness = jnp.sqrt((from_own + from_later).diagonal())
@@ -116,13 +119,13 @@ class GaussianConditional:
         params = params | {
             "first_stage": params["first_stage"] | {"warp": fit_warp(np.asarray(windows.values))}
         }
-        return self._fit(params, parallel.map_windows(self._with_lines, params, windows), windows)
+        return self._fit(params, *parallel.map_windows(self._with_lines, params, windows))
 
     def _fit_again(self, params: Params, windows: Window) -> Params:
         """One round of stochastic EM."""
-        return self._fit(params, parallel.map_windows(self._with_draws, params, windows), windows)
+        return self._fit(params, *parallel.map_windows(self._with_draws, params, windows))
 
-    def _with_lines(self, params: Params, window: Window, number: Array) -> Array:
+    def _with_lines(self, params: Params, window: Window, number: Array) -> tuple[Array, ...]:
         warped = warp(params["first_stage"]["warp"], window.truth)
         known = window.observed | window.scored
         lines, bridge = interpolate(warped, known)
@@ -132,15 +135,13 @@ class GaussianConditional:
         noise = jax.random.normal(jax.random.key(number), lines.shape) * jnp.sqrt(
             step * jnp.minimum(bridge, 0.5)
         )
-        return jnp.column_stack([lines + noise, _drivers(window), window.live])
+        return lines + noise, _drivers(window), window.live
 
-    def _with_draws(self, params: Params, window: Window, number: Array) -> Array:
+    def _with_draws(self, params: Params, window: Window, number: Array) -> tuple[Array, ...]:
         completed = warp(params["first_stage"]["warp"], self.truth(params, jax.random.key(number), window))
-        return jnp.column_stack([completed, _drivers(window), window.live])
+        return completed, _drivers(window), window.live
 
-    def _fit(self, params: Params, columns: np.ndarray, windows: Window) -> Params:
-        values, drivers = np.split(columns[..., :-1], [windows.values.shape[-1]], axis=-1)
-        live = columns[..., -1] > 0
+    def _fit(self, params: Params, values: np.ndarray, drivers: np.ndarray, live: np.ndarray) -> Params:
         if not (live[:, self.lags :] & live[:, : -self.lags]).any():
             raise InputError(
                 f"No training window has more than {self.lags} steps, which is the number of lags."

@@ -1,7 +1,7 @@
 """A first stage standardises the target cells, and diffusion draws what is left, jointly."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,16 @@ from tsdiff_jax.series import Window
 _LEVEL_WIDTH = 32
 _LARGEST_RESIDUAL = 12.0  # a wilder one would teach the network nothing more, and swamp its batch
 _JUDGED_QUANTILES = (0.7, 0.8, 0.9)  # of the absolute errors, where intervals are usually asked for
+
+
+class _Example(NamedTuple):
+    """A training window after the first stage."""
+
+    residual: Array
+    features: Array
+    drawn: Array
+    scored: Array
+    error: Array  # what calibration compares
 
 
 @dataclass(frozen=True)
@@ -76,8 +86,9 @@ class Residual:
 
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
         truth_key, noise_key = jax.random.split(key)
-        packed = jax.lax.stop_gradient(self._pack(params, truth_key, window))
-        return self._residual_loss(params, noise_key, _unpack(packed, window))
+        return self._residual_loss(
+            params, noise_key, jax.lax.stop_gradient(self._example(params, truth_key, window))
+        )
 
     def denoiser(self, params: Params, window: Window) -> Denoiser:
         features = self._guess(params, window).features
@@ -124,32 +135,28 @@ class Residual:
 
         return network
 
-    def _pack(self, params: Params, key: Array, window: Window) -> Array:
-        """Return each cell's residual, its error for calibration, and its features, along one axis."""
+    def _example(self, params: Params, key: Array, window: Window) -> _Example:
         guess = self._guess(params, window)
         truth = self.first_stage.truth(params, key, window)
         residual = jnp.clip(guess.encode(truth), -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
-        return jnp.dstack([residual, self._error(guess, truth), guess.features])
+        masks = _drawn(window, residual), window.scored[-len(residual) :]
+        return _Example(residual, guess.features, *masks, self._error(guess, truth))
 
     def _error(self, guess: Any, truth: Array) -> Array:
         return guess.encode(truth)
 
-    def _pack_numbered(self, params: Params, window: Window, number: Array) -> Array:
-        return self._pack(params, jax.random.key(number), window)
+    def _prepare(self, params: Params, window: Window, number: Array) -> _Example:
+        return self._example(params, jax.random.key(number), window)
 
-    def _prepare(self, params: Params, windows: Window) -> Window:
-        return _unpack(parallel.map_windows(self._pack_numbered, params, windows), windows)
-
-    def _residual_loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
-        """The denoising loss on a window from `_unpack`."""
-        assert window.known is not None
-        features = window.known.reshape(*window.values.shape, -1)
-        network = self._network(params["network"], features, window.target | window.observed)
-        return self.process.loss(key, network, window.values, window.target)
+    def _residual_loss(
+        self, params: Params, key: Array, example: _Example, *, training: bool = True
+    ) -> Array:
+        network = self._network(params["network"], example.features, example.drawn)
+        return self.process.loss(key, network, example.residual, example.scored)
 
     def _typical_error(self, params: Params, windows: Window) -> float | None:
-        errors = parallel.map_windows(self._pack_numbered, params, windows)[..., 1]
-        errors = np.abs(errors[np.asarray(windows.scored)[:, -errors.shape[1] :]])
+        examples = parallel.map_windows(self._prepare, params, windows)
+        errors = np.abs(examples.error[examples.scored])
         return float(np.quantile(errors, _JUDGED_QUANTILES).mean()) + 1e-3 if errors.size else None
 
     def _note_training_error(self, params: Params, windows: Window) -> Params:
@@ -182,7 +189,7 @@ class ResidualForecaster(Residual):
 
     first_stage: LearnedForecast = LearnedForecast()
     width: int = 32
-    cells: int = 12_000_000
+    cells: int = 8_000_000
 
     fixed_block = True
 
@@ -213,10 +220,3 @@ class ResidualForecaster(Residual):
 
 def _drawn(window: Window, features: Array) -> Array:
     return (window.target & ~window.observed)[-len(features) :]
-
-
-def _unpack(packed: Any, windows: Window) -> Window:
-    """Return residuals as windows: features are `known`, scored cells are `target`, stand-ins are `observed`."""
-    scored, target = (mask[..., -packed.shape[-3] :, :] for mask in (windows.scored, windows.target))
-    features = packed[..., 2:].reshape(*packed.shape[:-2], -1)
-    return Window(packed[..., 0], target & ~scored, scored, packed[..., 0, 0], known=features)

@@ -2,11 +2,17 @@
 
 import numpy as np
 
-_ROUNDS = 3
+_ROUNDS = 4
 
 
 def fit_nested(
-    features: np.ndarray, target: np.ndarray, weight: np.ndarray, *, evidence: float, robust: bool
+    features: np.ndarray,
+    target: np.ndarray,
+    weight: np.ndarray,
+    *,
+    evidence: float,
+    robust: bool,
+    depth: int = 3,
 ) -> np.ndarray:
     """Return coefficients `(lead, channel, feature)`: a common part, plus one for each lead and each channel.
 
@@ -17,16 +23,14 @@ def fit_nested(
         features: `(window, lead, channel, feature)`.
         target: `(window, lead, channel)`.
         weight: of each target; zero where it is unknown.
-        evidence: how many independent cases one channel at one lead is worth. Windows overlap, so it is far
-            fewer than were drawn.
+        evidence: how many independent cases one channel is worth. Windows overlap, so it is far fewer than
+            were drawn.
         robust: minimise absolute errors, by reweighting, in place of squared ones.
+        depth: how many of the three parts to fit.
     """
     _, leads, channels, size = features.shape
-    parts = [
-        ((0, 1, 2), evidence * (leads * channels) ** 0.5, 1.0),
-        ((1, 0, 2), evidence * channels**0.5, 0.3),
-        ((2, 0, 1), evidence, 0.1),
-    ]
+    shared = evidence * channels**0.5
+    parts = [((0, 1, 2), shared, 0.5), ((1, 0, 2), shared, 0.3), ((2, 0, 1), evidence, 0.1)][:depth]
     coefficients = np.zeros((leads, channels, size), np.float32)
     for number, (order, cases, prior_deviation) in enumerate(parts):
         groups = features.shape[order[0]] if number else 1

@@ -8,6 +8,7 @@ from jax import Array
 
 _HALF_LIVES = (1.0, 4.0, 16.0, 64.0)  # in steps
 _CYCLE_HALF_LIVES = (0.2, 2.0, 8.0)  # in cycles
+_LATEST_STEPS = 4
 _USUAL_SHARE = 0.1  # of the training data's step variance in a window's, so that a calm one is not certain
 _SMALLEST = 1e-3  # of a variance in the history's own units, under a logarithm
 
@@ -45,7 +46,7 @@ def summarise(
     fading = _fading(length, _HALF_LIVES)
     steady = [level[None], _average(fading, values, observed, 0.0)]
     steady_spreads = [_roughness(values, observed, 1, usual_variance)]
-    by_lead, spreads_by_lead = [], []
+    by_lead, spreads_by_lead = [_drift(values, observed, cycle, horizon)], []
     ahead = jnp.broadcast_to(level, (len(_CYCLE_HALF_LIVES), horizon, channels))
     for season in seasons:
         cycles, seen = (_by_cycle(part, season) for part in (values, observed))
@@ -74,7 +75,7 @@ def summarise(
         scale,
         _per_cell(flat, by_lead, horizon),
         _per_cell(flat_spreads, [_log_spread(spread) for spread in spreads_by_lead], horizon),
-        recent_values,
+        recent_values[-_LATEST_STEPS:],
         jnp.concatenate([recent_values, flat, flat_spreads]).T,
     )
 
@@ -96,9 +97,17 @@ def _by_cycle(steps: Array, season: int) -> Array:
 
 
 def _roughness(values: Array, observed: Array, lag: int, otherwise: Array | float) -> Array:
-    """Return the mean squared change over `lag` steps, lately and for longer."""
+    """Return the squared mean size of the changes over `lag` steps, lately and for longer."""
     changes, present = values[lag:] - values[:-lag], observed[lag:] & observed[:-lag]
-    return _average(_fading(len(changes), (8.0, 100.0)), changes**2, present, otherwise)
+    return _average(_fading(len(changes), (8.0, 100.0)), jnp.abs(changes), present, otherwise**0.5) ** 2
+
+
+def _drift(values: Array, observed: Array, cycle: int, horizon: int) -> Array:
+    """Return what the history's slope adds to the last value, and to the last cycle: `(2, lead, channel)`."""
+    changes, present = values[cycle:] - values[:-cycle], observed[cycle:] & observed[:-cycle]
+    slope = _average(_fading(len(changes), (4.0 * max(cycle, horizon, 12),)), changes, present, 0.0) / cycle
+    leads = np.arange(horizon)
+    return np.stack([leads + 1, (leads // cycle + 1) * cycle]).astype(np.float32)[..., None] * slope
 
 
 def _log_spread(variance: Array) -> Array:

@@ -1,0 +1,110 @@
+"""The PyTorch side of `benchmarks.speed`. It imports no JAX, so it can run in an environment of its own.
+
+Every case is tried at several batch sizes, and the fastest counts.
+"""
+
+import importlib.util
+import json
+import resource
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def seconds(run: Callable[[], object], repeats: int = 2) -> float:
+    best = float("inf")
+    for _ in range(repeats):
+        began = time.perf_counter()
+        run()
+        if DEVICE.type == "cuda":
+            torch.cuda.synchronize()
+        best = min(best, time.perf_counter() - began)
+    return best
+
+
+def csdi(levels: int = 50) -> torch.nn.Module:
+    from pypots.imputation.csdi.core import _CSDI
+
+    return _CSDI(35, 4, 8, 64, 128, 16, 128, False, levels, "quad", 1e-4, 0.5).to(DEVICE)
+
+
+def csdi_inputs(batch: int) -> dict[str, torch.Tensor]:
+    values = torch.randn(batch, 35, 48, device=DEVICE)
+    shown, times = (torch.rand_like(values) < 0.5).float(), torch.arange(48.0, device=DEVICE).repeat(batch, 1)
+    return {
+        "X": values,
+        "X_ori": values,
+        "cond_mask": shown,
+        "indicating_mask": 1 - shown,
+        "observed_tp": times,
+    }
+
+
+def batch_sizes(total: int, least: int = 1) -> list[int]:
+    return [size for size in (total // 2**halvings for halvings in range(5)) if size >= least]
+
+
+@torch.no_grad()
+def csdi_sampling(samples: int) -> dict[str, Any]:
+    def rate(model: torch.nn.Module, batch: int) -> float:
+        return batch / seconds(lambda: model(csdi_inputs(batch)))
+
+    short = csdi(levels=3).eval()
+    batch = max(batch_sizes(samples), key=lambda size: rate(short, size))
+    return {"per_second": rate(csdi().eval(), batch), "batch": batch}
+
+
+def csdi_update(samples: int) -> dict[str, Any]:
+    model = csdi().train()
+    optimiser = torch.optim.Adam(model.parameters())
+
+    def update(batch: int, parts: int) -> None:
+        optimiser.zero_grad()
+        for _ in range(parts):
+            model(csdi_inputs(batch), calc_criterion=True)["loss"].backward()
+        optimiser.step()
+
+    batch = min(batch_sizes(samples), key=lambda size: seconds(lambda: update(size, 1)) / size)
+    return {"per_second": 1 / seconds(lambda: update(batch, samples // batch)), "batch": batch}
+
+
+def pytorchts(file: str) -> ModuleType:
+    """Load one file of pytorchts, whose package needs an old GluonTS to import."""
+    path = Path(importlib.util.find_spec("pts").origin).parent / file
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def timegrad(samples: int, channels: int, horizon: int) -> dict[str, Any]:
+    """The peer is charged for its reverse processes only, and not for its RNN."""
+    denoiser = pytorchts("model/time_grad/epsilon_theta.py").EpsilonTheta(channels, 100)
+    process = (
+        pytorchts("modules/gaussian_diffusion.py").GaussianDiffusion(denoiser, channels).to(DEVICE).eval()
+    )
+
+    def rate(batch: int) -> float:
+        return (
+            batch / horizon / seconds(lambda: process.sample(cond=torch.randn(batch, 1, 100, device=DEVICE)))
+        )
+
+    per_second, batch = max((rate(batch), batch) for batch in batch_sizes(samples, least=samples // 4))
+    return {"per_second": per_second, "batch": batch}
+
+
+if __name__ == "__main__":
+    result = globals()[sys.argv[1]](*map(int, sys.argv[2:]))
+    resident = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(
+        json.dumps(
+            result | {"peak_bytes": torch.cuda.max_memory_allocated() if DEVICE.type == "cuda" else resident}
+        )
+    )

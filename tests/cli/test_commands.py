@@ -1,0 +1,127 @@
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tsdiff_jax import cli, parallel
+from tsdiff_jax.tasks import demo_table
+
+TABLE = demo_table(days=10).rename(columns={"west": "=$west$"})
+
+
+@pytest.fixture
+def tsdiff(tmp_path, monkeypatch, capsys):
+    """Run a command in a folder with `load.csv`, and return its exit status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TSDIFF_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(parallel, "setup", lambda cache_dir=None: None)  # the tests' own set-up stands
+    TABLE.to_csv("load.csv")
+
+    def run(words):
+        monkeypatch.setattr(sys, "argv", ["tsdiff", *words.split()])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_forecast_writes_its_files_and_a_loaded_model_repeats_them(tsdiff, tmp_path):
+    words = "forecast load.csv --horizon 6 --train-steps 0 -o f.csv --plot f.png --paths p.parquet --save m --bounds north=:90"
+    status, printed, messages = tsdiff(words)
+    assert (status, printed) == (0, "")
+    assert "time 'ds', frequency h; 3 channels" in messages
+    frame = pd.read_csv("f.csv")
+    assert list(frame) == ["unique_id", "ds", "mean", "median", "lo-90", "hi-90"]
+    assert list(frame["unique_id"][::6]) == ["north", "south", "'=$west$"]
+    assert frame["ds"][0] == "2024-01-11 00:00:00"
+    assert frame["hi-90"][:6].max() == 90
+    np.testing.assert_allclose(frame["median"][6:12], demo_table(days=10)["south"][-24:-18], rtol=0.2)
+    assert len(pd.read_parquet("p.parquet")) == 100 * 18
+    assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
+    assert tsdiff("forecast load.csv --load m --quiet") == (0, (tmp_path / "f.csv").read_text(), "")
+    for words, message in (
+        ("forecast load.csv --load m --horizon 7", "6 steps"),
+        ("impute load.csv --load m", "Forecaster"),
+        ("forecast load.csv --load m --model csdi", "--model"),
+    ):
+        status, _, messages = tsdiff(words)
+        assert status == 2
+        assert message in messages
+
+
+def test_impute_fills_only_the_gaps(tsdiff):
+    holed = TABLE[["north", "south"]].round(3).assign(note="ok")
+    holed.iloc[100:106, 0] = np.nan
+    holed.to_csv("holed.csv", sep=";", decimal=",")
+    status, printed, _ = tsdiff("impute holed.csv --level 90 --train-steps 0 --plot gaps.png")
+    filled = pd.read_csv(io.StringIO(printed), index_col="ds", parse_dates=True)
+    assert status == 0
+    pd.testing.assert_frame_equal(filled[list(holed)].where(holed.notna()), holed, check_freq=False)
+    np.testing.assert_allclose(filled["north"], TABLE["north"], rtol=0.15)
+    assert ((filled["north-hi-90"] > filled["north-lo-90"]) == holed["north"].isna()).all()
+
+
+def test_backtest_prints_json_beside_the_baselines(tsdiff):
+    status, printed, _ = tsdiff(
+        "backtest load.csv --horizon 6 --windows 4 --train-steps 0 --json --plot c.png"
+    )
+    scores = json.loads(printed)["scores"]
+    assert status == 0
+    assert list(scores) == ["model", "seasonal naive", "last value"]
+    assert scores["model"]["crps"] < scores["last value"]["crps"]
+
+
+def test_bench_counts_network_calls(tsdiff):
+    status, printed, _ = tsdiff(
+        "bench timegrad --time 2 --channels 3 --samples 4 --sampler ddim --sampling-steps 3 --json"
+    )
+    result = json.loads(printed)
+    assert (status, result["network_calls"], result["device"]) == (0, 6, "2 x cpu")
+    assert min(result[name] for name in ("trajectories_per_second", "compile_seconds", "peak_bytes")) > 0
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("forecast words.csv --horizon 2 -o f.csv", "no column of numbers"),
+        ("forecast load.csv --horizon 200 -o f.csv", "too short"),
+        ("forecast load.csv --horizon 2 --known south -o f.csv", "--future"),
+        ("forecast load.csv -o f.csv", "--horizon"),
+        ("forecast gone.csv --horizon 2 -o f.csv", "does not exist"),
+        ("forecast load.csv --horizon 2 -o load.csv", "overwrite an input"),
+        ("forecast load.csv --horizon 2 -o f.csv --paths f.csv", "same file"),
+        ("forecast load.csv --horizon 2 --save . -o f.csv", "not a saved model"),
+        ("forecast load.csv --horizon 2 --level 0.9 -o f.csv", "percentage"),
+        ("forecast load.csv --horizon 2 --bounds 0-5 -o f.csv", "LOW:HIGH"),
+        ("impute load.csv --model timegrad -o f.csv", "cannot fill gaps"),
+        ("backtest load.csv --horizon 24", "fewer windows"),
+        (
+            "forecast load.csv --horizon 2 --model timegrad-horizon --learning-rate 1000 -q -o f.csv",
+            "diverged",
+        ),
+    ],
+)
+def test_bad_input_gets_one_message_and_no_output(tsdiff, tmp_path, words, message):
+    (tmp_path / "words.csv").write_text("name,colour\nann,red\nbob,blue\n")
+    before = {path: path.read_bytes() for path in tmp_path.glob("*.*")}
+    status, printed, messages = tsdiff(words)
+    assert (status, printed) == (2, "")
+    assert message in messages.splitlines()[-1]
+    assert messages.count("Error") == 1
+    assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == before
+
+
+def test_the_demo_runs_as_a_program(tmp_path, monkeypatch):
+    monkeypatch.setenv("TSDIFF_CACHE", str(tmp_path / "cache"))
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "tsdiff_jax", "demo", "--train-steps", "0"], cwd=tmp_path
+    )
+    np.testing.assert_allclose(
+        pd.read_csv(io.BytesIO(printed))["median"], demo_table()[-24:].T.to_numpy().ravel(), rtol=0.25
+    )
+    assert (tmp_path / "tsdiff-demo.png").exists()

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.spatial.distance import cdist
+
+from tsdiff_jax import InputError, evaluation
+
+RNG = np.random.default_rng(0)
+SAMPLES, TRUTH = RNG.normal(size=(30, 4, 3)), RNG.normal(size=(4, 3))
+NORMAL = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)[:, None]
+
+
+def test_crps_is_the_closed_form_of_a_normal():
+    exact = 0.7 * (2 * stats.norm.cdf(0.7) - 1) + 2 * stats.norm.pdf(0.7) - np.pi**-0.5
+    assert evaluation.crps(NORMAL, np.array([0.7])) == pytest.approx(exact, rel=1e-4)
+    fine = np.arange(0.5, 500) / 500
+    assert evaluation.quantile_crps(NORMAL, np.array([0.7]), levels=fine) == pytest.approx(
+        exact / 0.7, rel=1e-3
+    )
+
+
+def test_crps_is_its_definition_by_pairs():
+    pairs, to_truth = np.abs(SAMPLES[:, None] - SAMPLES).mean(), np.abs(SAMPLES - TRUTH).mean()
+    assert evaluation.crps(SAMPLES, TRUTH) == pytest.approx(to_truth - pairs / 2)
+    assert evaluation.crps(SAMPLES, TRUTH, fair=True) == pytest.approx(to_truth - pairs / 2 * 30 / 29)
+
+
+def test_the_joint_scores_are_their_definitions():
+    paths, truth = SAMPLES.reshape(30, -1), TRUTH.reshape(1, -1)
+    assert evaluation.energy_score(SAMPLES, TRUTH) == pytest.approx(
+        cdist(paths, truth).mean() - cdist(paths, paths).mean() / 2
+    )
+    ours, real = (
+        np.sqrt(np.abs(cells[:, :, None] - cells[:, None])).mean(axis=0) for cells in (paths, truth)
+    )
+    assert evaluation.variogram_score(SAMPLES, TRUTH) == pytest.approx(((ours - real) ** 2).mean())
+
+
+def test_errors_that_cancel_vanish_from_crps_sum():
+    samples = (TRUTH + np.array([1, -1, 0]))[None]
+    assert evaluation.quantile_crps_sum(samples, TRUTH) == pytest.approx(0, abs=1e-12)
+    assert evaluation.mae(samples, TRUTH) == pytest.approx(2 / 3)
+    assert evaluation.rmse(samples, TRUTH) == pytest.approx((2 / 3) ** 0.5)
+    assert evaluation.mase(samples, TRUTH, np.array([2, 4, 0])) == pytest.approx(3 / 8)
+
+
+def test_a_calibrated_forecast_covers_its_level_even_with_ties_and_few_samples():
+    draws = np.maximum(np.random.default_rng(1).normal(size=(6, 20_000)), 0)
+    assert evaluation.coverage(draws[1:], draws[0], 90) == pytest.approx(0.9, abs=0.01)
+    assert evaluation.interval_width(NORMAL, np.zeros(1), 90) == pytest.approx(2 * 1.645, abs=0.01)
+
+
+def test_missing_truth_is_not_scored_and_a_wrong_shape_is_refused():
+    truth = np.where(np.arange(3) == 0, np.nan, TRUTH)
+    assert evaluation.crps(SAMPLES, truth) == pytest.approx(evaluation.crps(SAMPLES[..., 1:], TRUTH[:, 1:]))
+    with pytest.raises(InputError, match="shape"):
+        evaluation.crps(SAMPLES, TRUTH.T)
+
+
+def test_the_naive_forecast_repeats_the_season_and_adds_its_past_errors():
+    history = (np.arange(40) % 4 + np.arange(40) // 4 * 10.0)[:, None]
+    np.testing.assert_allclose(
+        evaluation.naive_forecast(history, 6, 4, num_samples=2)[..., 0], [[100, 101, 102, 103, 110, 111]] * 2
+    )
+    assert evaluation.naive_error(history, 4) == [10]

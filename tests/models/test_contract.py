@@ -1,0 +1,164 @@
+"""Every model through the transforms that users compose."""
+
+import functools
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from tsdiff_jax import InputError, diffusion, models, parallel, series
+
+KEY = jax.random.key(0)
+STEPS, CHANNELS, HORIZON = 12, 3, 3
+SAMPLER = diffusion.DPMSolver(3)
+SMALL_CSDI = {"width": 8, "blocks": 1, "heads": 2}
+SMALL_RECURRENT = {"horizon": HORIZON, "context": 4, "encoder_width": 8, "width": 4, "blocks": 1}
+MODELS = {
+    "csdi": models.CSDI(**SMALL_CSDI),
+    "timegrad": models.TimeGrad(**SMALL_RECURRENT),
+    "timegrad-horizon": models.TimeGradHorizon(**SMALL_RECURRENT, encoder="lstm"),
+    "residual": models.Residual(width=4),
+    "residual-forecaster": models.ResidualForecaster(
+        models.LearnedForecast(HORIZON, 9, (4,), width=8), width=4
+    ),
+}
+VARIANTS = {
+    "csdi-wide": models.CSDI(**SMALL_CSDI, linear_attention=True, train_channels=2, learned_variance=True),
+    "csdi-unconditional": models.CSDI.paper(**SMALL_CSDI, conditional=False),
+    "csdi-on-gaussian": models.CSDI(**SMALL_CSDI, first_stage=models.GaussianConditional()),
+    "timegrad-transformer": models.TimeGrad.paper(**SMALL_RECURRENT, encoder="transformer", encoder_layers=1),
+}
+
+
+def make_window(under_mask=np.nan):
+    """The last steps are targets, and one cell of the history is neither observed nor target."""
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(STEPS, CHANNELS))
+    covariates = {"known": rng.normal(size=(STEPS, 2)), "past": rng.normal(size=STEPS), "static": [0.5]}
+    window = series.Window.from_values(values, **covariates)
+    window = window.hide(jnp.tile(jnp.arange(STEPS)[:, None] >= STEPS - HORIZON, CHANNELS))
+    return window.replace(
+        values=window.values.at[6, 1].set(under_mask), observed=window.observed.at[6, 1].set(False)
+    )
+
+
+WINDOW = make_window()
+
+
+@functools.cache
+def set_up(name):
+    """Return the model, weights with no layer left at zero, and its compiled draw."""
+    model = (MODELS | VARIANTS)[name]
+    params, rng = jax.jit(model.init)(KEY, WINDOW), np.random.default_rng(0)
+    for part in {"network", "correction"} & set(params):
+        params[part] = jax.tree.map(
+            lambda leaf: leaf + rng.normal(0, 0.2, leaf.shape).astype("f"), jax.device_get(params[part])
+        )
+    if name == "residual":
+        params["first_stage"]["drive"] += 0.3
+    return model, params, jax.jit(functools.partial(model.sample, sampler=SAMPLER))
+
+
+@pytest.mark.parametrize("name", MODELS | VARIANTS)
+def test_a_draw_keeps_the_observations_and_never_sees_what_is_masked(name):
+    _, params, draw = set_up(name)
+    path = np.asarray(draw(params, KEY, WINDOW))
+    assert np.isfinite(path).all()
+    np.testing.assert_array_equal(path[WINDOW.observed], WINDOW.values[WINDOW.observed])
+    assert (path != draw(params, jax.random.key(1), WINDOW))[WINDOW.target].all()
+    leaky = WINDOW.replace(
+        values=jnp.where(WINDOW.observed, WINDOW.values, 1e6), past=WINDOW.past.at[-HORIZON:].set(1e6)
+    )
+    np.testing.assert_array_equal(draw(params, KEY, leaky), path)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_covariate_is_used_or_refused(name):
+    _, params, draw = set_up(name)
+    path = draw(params, KEY, WINDOW)
+    for kind in ("known", "past", "static"):
+        changed = draw(params, KEY, WINDOW.replace(**{kind: getattr(WINDOW, kind) + 1}))
+        assert np.abs(changed - path).max() > 1e-5, kind
+        with pytest.raises(InputError, match=f"{kind} covariates"):
+            draw(params, KEY, WINDOW.replace(**{kind: None}))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_vmap_under_shard_map_equals_single_draws_and_traces_once(name):
+    model, params, draw = set_up(name)
+    chex.clear_trace_counter()
+
+    @chex.assert_max_traces(n=1)
+    def many(params, keys):
+        return jax.vmap(lambda key: model.sample(params, key, WINDOW, sampler=SAMPLER))(keys)
+
+    split, keys = jax.P(parallel.AXIS), jax.random.split(KEY, 4)
+    sharded = jax.jit(jax.shard_map(many, mesh=parallel.mesh(), in_specs=(jax.P(), split), out_specs=split))
+    sharded(jax.tree.map(lambda leaf: leaf * 1, params), keys[::-1])
+    np.testing.assert_allclose(
+        sharded(params, keys), [draw(params, key, WINDOW) for key in keys], rtol=1e-3, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_gradient_through_sampling_matches_a_finite_difference(name):
+    model, params, draw = set_up(name)
+
+    def scaled(factor):
+        return params | {"network": jax.tree.map(lambda leaf: leaf * factor, params["network"])}
+
+    slope = jax.jit(
+        jax.grad(lambda factor: model.sample(scaled(factor), KEY, WINDOW, sampler=SAMPLER).sum())
+    )(1.0)
+    above, below = (np.asarray(draw(scaled(1 + step), KEY, WINDOW), float).sum() for step in (1e-3, -1e-3))
+    assert slope == pytest.approx((above - below) / 2e-3, rel=0.05)
+
+
+@pytest.mark.parametrize("name", MODELS | VARIANTS)
+def test_the_loss_and_its_gradient_ignore_what_lies_under_the_mask(name):
+    model, params, _ = set_up(name)
+    measure = jax.jit(
+        jax.value_and_grad(lambda network, window: model.loss(params | {"network": network}, KEY, window))
+    )
+    first, *others = (measure(params["network"], make_window(value)) for value in (np.nan, 0, 1e9))
+    chex.assert_tree_all_finite(first)
+    chex.assert_trees_all_equal(first, *others)
+    assert max(np.abs(leaf).max() for leaf in jax.tree.leaves(first[1])) > 0
+
+
+@pytest.mark.parametrize("name", ["csdi", "timegrad-horizon", "residual", "residual-forecaster"])
+def test_the_denoiser_and_decode_are_the_model(name):
+    model, params, draw = set_up(name)
+    shape = (HORIZON if isinstance(model, models.ForecastOnly) else STEPS, CHANNELS)
+    key = jax.random.split(KEY)[1] if name == "csdi" else KEY
+
+    @jax.jit
+    def by_hand(params):
+        clean = diffusion.sample(
+            key, model.denoiser(params, WINDOW), shape, schedule=model.process.schedule, sampler=SAMPLER
+        )
+        return model.decode(params, WINDOW, clean)
+
+    np.testing.assert_allclose(by_hand(params), draw(params, KEY, WINDOW), rtol=1e-3, atol=1e-3)
+
+
+def test_paths_do_not_depend_on_chunks_batch_mates_or_their_number():
+    model, params, _ = set_up("timegrad")
+    windows = series.stack([WINDOW, WINDOW])
+    options = {"sampler": SAMPLER, "keep": slice(-HORIZON, None)}
+    many = models.sample_paths(model, params, windows, num_samples=130, chunk=64, **options)
+    few = models.sample_paths(
+        model, params, series.stack([WINDOW]), num_samples=7, chunk=3, labels=np.array([1]), **options
+    )
+    assert many.shape == (2, 130, HORIZON, CHANNELS)
+    assert len(np.unique(many[..., 0, 0])) == 260
+    np.testing.assert_allclose(few[0], many[1, :7], rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["timegrad", "residual-forecaster"])
+def test_a_forecast_only_model_refuses_a_gap_in_the_history(name):
+    model, params, _ = set_up(name)
+    with pytest.raises(InputError, match="earlier targets"):
+        model.sample(params, KEY, WINDOW.replace(target=~WINDOW.observed))

@@ -1,0 +1,91 @@
+"""The first stages' algebra against dense and closed-form answers."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from tsdiff_jax import models, series
+from tsdiff_jax.models.residual import autoregression, forecast_guess, regression, warp
+
+BY_LAG = np.array([[[0.9, 0.2], [-0.1, 0.5]], [[-0.2, 0.0], [0.1, 0.3]]])
+NOISE = np.array([[1.0, 0.0], [0.6, 0.5]])
+
+
+def simulate(steps, count=1):
+    values = np.random.default_rng(0).normal(size=(count, steps + 50, 2)) @ NOISE.T
+    for step in range(2, steps + 50):
+        values[:, step] += values[:, step - 1] @ BY_LAG[0].T + values[:, step - 2] @ BY_LAG[1].T
+    return values[:, 50:]
+
+
+def test_the_gaussian_stage_is_the_dense_conditional():
+    steps, stage = 9, models.GaussianConditional(lags=2)
+    # The dense map from a series to its white noise, with a standard normal first two steps.
+    to_noise = np.eye(2 * steps)
+    for step in range(2, steps):
+        taps = np.hstack([-BY_LAG[1], -BY_LAG[0], np.eye(2)])
+        to_noise[2 * step : 2 * step + 2] = 0
+        to_noise[2 * step : 2 * step + 2, 2 * step - 4 : 2 * step + 2] = np.linalg.solve(NOISE, taps)
+    precision, values = to_noise.T @ to_noise, simulate(steps)[0]
+    hidden = np.random.default_rng(1).random(values.shape) < 0.5
+    flat = hidden.ravel()
+    covariance = np.linalg.inv(precision[flat][:, flat])
+    mean = -covariance @ precision[flat][:, ~flat] @ values[~hidden]
+
+    fitted = autoregression.in_blocks(BY_LAG, np.zeros((1, 2)), np.linalg.inv(NOISE), np.eye(4))
+    params = {"first_stage": fitted | {"warp": warp.no_warp(2)}}
+    guess = jax.jit(stage.guess)(params, series.Window.from_values(np.where(hidden, np.nan, values)))
+    np.testing.assert_allclose(guess.mean[hidden], mean, atol=1e-3)
+    root = np.asarray(jax.jit(jax.jacfwd(guess.decode))(jnp.zeros(values.shape))).reshape(flat.size, -1)[flat]
+    np.testing.assert_allclose(root @ root.T, covariance, atol=1e-3)
+    again = jax.jit(lambda guess: guess.decode(guess.encode(values)))(guess)
+    np.testing.assert_allclose(again, values, atol=1e-3)
+
+
+def test_the_autoregression_is_recovered():
+    values = simulate(100, count=200)
+    fitted = autoregression.fit_autoregression(
+        values, np.ones((200, 100, 1)), np.ones((200, 100), bool), 2, 20_000
+    )
+    exact = autoregression.in_blocks(BY_LAG, np.zeros((1, 2)), np.linalg.inv(NOISE), np.eye(4))
+    ours, theirs = (np.hstack([model["earlier"], model["own"]]) for model in (fitted, exact))
+    np.testing.assert_allclose(ours.T @ ours, theirs.T @ theirs, atol=0.15)
+
+
+def test_the_warp_bends_only_a_channel_whose_noise_grows_with_its_level():
+    plain = simulate(100, count=50)[..., 0] / 2
+    values = np.stack([plain, np.exp(plain)], axis=-1).astype(np.float32)
+    shape = warp.fit_warp(values)
+    assert shape["knee"][0] > 100 > 1 >= shape["knee"][1]
+    np.testing.assert_allclose(warp.unwarp(shape, warp.warp(shape, values)), values, atol=1e-4)
+
+
+def test_the_marginals_are_monotone_and_invertible():
+    marginals, normal = forecast_guess.Marginals(2.0, 0.5, 3.0, 0.7), jnp.linspace(-8, 8, 33)
+    values = marginals.decode(normal)
+    assert (np.diff(values) > 0).all()
+    assert values[16] == 2
+    np.testing.assert_allclose(marginals.encode(values), normal, atol=1e-4)
+
+
+def test_the_fitted_correlation_reproduces_totals_over_time_and_over_channels():
+    rng = np.random.default_rng(0)
+    errors = (rng.normal(size=(4000, 6, 3)) + rng.normal(size=(4000, 6, 1))).cumsum(axis=1)
+    errors /= errors.std(axis=0)
+    guess = forecast_guess.ForecastGuess(
+        forecast_guess.Marginals(0, 1, 1, 1e-3), forecast_guess.fit_correlation(errors, 4000), None
+    )
+    drawn = jax.vmap(guess.decode)(rng.normal(size=errors.shape))
+    for axis in (1, 2):
+        assert drawn.sum(axis).var() == pytest.approx(errors.sum(axis).var(), rel=0.05)
+    assert jax.vmap(guess.encode)(errors).var() == pytest.approx(1, rel=0.05)
+
+
+def test_the_nested_regression_finds_each_lead_and_channel_despite_outliers():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(3000, 3, 2, 2)).astype(np.float32)
+    truth = np.array([1.0, -0.5]) + np.array([0.3, 0, -0.3])[:, None, None] + np.array([0.2, -0.2])[:, None]
+    target = (features * truth).sum(-1) + 0.2 * rng.standard_t(1.5, (3000, 3, 2))
+    fitted = regression.fit_nested(features, target, np.ones_like(target), evidence=3000, robust=True)
+    np.testing.assert_allclose(fitted, truth, atol=0.04)

@@ -1,0 +1,95 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tsdiff_jax as td
+from tsdiff_jax.tasks.windowing import longest_gap, place_windows
+
+STEPS, MEMORY = 6000, 0.95
+
+
+def autoregression(seed):
+    values = np.random.default_rng(seed).normal(size=(STEPS, 2)) @ [[1, 0.8], [0, 0.6]]
+    for step in range(1, STEPS):
+        values[step] += MEMORY * values[step - 1]
+    return values
+
+
+@pytest.fixture(scope="module")
+def imputer():
+    table = autoregression(0)
+    table[np.random.default_rng(1).random(table.shape) < 0.3] = np.nan
+    return td.Imputer(train_steps=0).fit(table)
+
+
+def exact_conditional(values):
+    """The mean and covariance of the missing cells, from the dense covariance."""
+    lags = np.abs(np.arange(len(values))[:, None] - np.arange(len(values)))
+    covariance, gap = np.kron(MEMORY**lags / (1 - MEMORY**2), [[1, 0.8], [0.8, 1]]), np.isnan(values).ravel()
+    gain = np.linalg.solve(covariance[~gap][:, ~gap], covariance[~gap][:, gap]).T
+    return gain @ values.ravel()[~gap], covariance[gap][:, gap] - gain @ covariance[~gap][:, gap]
+
+
+@pytest.mark.parametrize(
+    "gap",
+    [np.s_[200:212], np.s_[200:212, 0], np.s_[100:220]],
+    ids=["blackout", "one channel", "beyond the window"],
+)
+def test_a_gap_has_the_exact_mean_and_the_exact_variance_of_its_total(imputer, gap):
+    values = autoregression(2)[:400]
+    values[[20, 26, 32]] = np.nan  # so that the first window ends inside the gap
+    values[gap] = np.nan
+    mean, covariance = exact_conditional(values)
+    drawn = imputer.impute(values, num_samples=2000).values[:, np.isnan(values)]
+    assert np.abs((drawn.mean(axis=0) - mean) / np.sqrt(covariance.diagonal())).max() < 0.35
+    assert drawn[:, 6:].sum(axis=1).var() == pytest.approx(covariance[6:, 6:].sum(), rel=0.15)
+    assert np.abs(np.diff(drawn[:, 6:][:, :: 1 + np.isnan(values[gap]).ndim // 2])).mean(axis=0).max() < 1.1
+
+
+def test_the_table_comes_back_as_it_was_with_only_its_gaps_filled(imputer):
+    table = pd.DataFrame(autoregression(3)[:203], index=np.arange(203)[::-1]).assign(note="=A1")
+    table.iloc[[0, 100, 101, 202], 0] = np.nan
+    filled = imputer.impute(table, num_samples=2000).to_table(level=90)
+    assert list(filled) == [0, 1, "note", "0-lo-90", "0-hi-90", "1-lo-90", "1-hi-90"]
+    pd.testing.assert_frame_equal(filled[list(table)].where(table.notna()), table, check_column_type=False)
+    assert ((filled["0-lo-90"] < filled[0]) & (filled[0] < filled["0-hi-90"])).equals(table[0].isna())
+    assert (filled["1-lo-90"] == filled["1-hi-90"]).all()
+
+
+def test_a_table_with_no_gaps_is_unchanged(imputer):
+    values = autoregression(3)[:30]
+    samples = imputer.impute(values, num_samples=3)
+    np.testing.assert_array_equal(samples.values, [values] * 3)
+    assert samples.paths_frame().empty
+
+
+def test_csdi_fills_ragged_items_and_survives_saving(tmp_path):
+    values, lengths = autoregression(4)[:392, 0], {"short": 9, "middle": 50, "long": 333}
+    table = pd.DataFrame({"unique_id": np.repeat(list(lengths), list(lengths.values())), "y": values})
+    table.loc[[0, 8, 30, 31, 391], "y"] = np.nan
+    imputer = td.Imputer(model="csdi", context=24, train_steps=2, batch_size=2).fit(table)
+    imputer.save(tmp_path)
+    samples, again = (one.impute(table, num_samples=20) for one in (imputer, td.load(tmp_path)))
+    assert {name: len(samples[name].index) for name in samples} == lengths
+    pd.testing.assert_frame_equal(samples.to_table(), again.to_table())
+    assert np.abs(samples.to_table()["y"] - values).max() < 4
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(st.booleans(), min_size=1, max_size=80), st.integers(2, 20))
+def test_windows_keep_each_gap_once_and_after_the_draws_that_they_read(has_gap, length):
+    has_gap, behind, ahead = np.array(has_gap), max(length // 3, 1), length // 4
+    kept, wave = np.zeros(len(has_gap), int), np.full(len(has_gap), -1)
+    for place in place_windows(has_gap, length, behind, ahead):
+        assert place.start <= place.first < place.stop <= place.start + length
+        assert place.stop == len(has_gap) or place.stop + ahead <= place.start + length
+        assert place.wave > wave[place.start : place.first][has_gap[place.start : place.first]].max(
+            initial=-1
+        )
+        kept[place.first : place.stop] += 1
+        wave[place.first : place.stop] = place.wave
+    assert (kept[has_gap] == 1).all()
+    runs = "".join("x" if gap else " " for gap in has_gap).split()
+    assert longest_gap(has_gap[:, None]) == max(map(len, runs), default=0)

@@ -1,0 +1,52 @@
+"""Each model, trained for real, against a process whose answer is known."""
+
+import numpy as np
+import pytest
+
+import tsdiff_jax as td
+from tsdiff_jax import evaluation
+
+HORIZON = 4
+SYSTEM, NOISE = np.array([[0.8, 0.0], [0.5, 0.3]]), np.array([[1.0, 0.0], [0.6, 0.8]])
+
+
+def run(start, shocks):
+    """Continue a system in which the first channel leads the second."""
+    states = [start]
+    for shock in np.moveaxis(shocks, -2, 0):
+        states.append(states[-1] @ SYSTEM.T + shock @ NOISE.T)
+    return np.stack(states[1:], axis=-2)
+
+
+@pytest.mark.parametrize(
+    ("model", "updates", "allowed"),
+    [("residual", 500, 1.05), ("timegrad", 300, 1.15), ("timegrad-horizon", 300, 1.2), ("csdi", 300, 1.2)],
+)
+def test_forecasts_of_a_linear_gaussian_system_are_nearly_exact(model, updates, allowed):
+    rng = np.random.default_rng(0)
+    values = run(np.zeros(2), rng.normal(size=(5000, 2)))
+    options = {"context": 8, "batch_size": 16} if model != "residual" else {"batch_size": 32}
+    report = td.backtest(
+        td.Forecaster(HORIZON, model=model, train_steps=updates, **options),
+        values,
+        windows=128,
+        num_samples=32,
+    )
+    exact = run(values[report.cases["cutoff"]], rng.normal(size=(200, 128, HORIZON, 2)))
+    assert report.scores.loc["model", "crps"] < allowed * evaluation.crps(exact, report.truth, fair=True)
+    assert report.scores.loc["model", "coverage_90"] == pytest.approx(0.9, abs=0.06)
+    if model == "residual":
+        assert report.samples.sum(axis=(2, 3)).var(axis=0).mean() == pytest.approx(
+            exact.sum(axis=(2, 3)).var(axis=0).mean(), rel=0.25
+        )
+
+
+def test_a_future_with_two_modes_shows_both():
+    rng = np.random.default_rng(0)
+    # Every eight steps: four at rest, then four on one side or the other.
+    values = (rng.choice([-1, 1], (600, 1)) * [0, 0, 0, 0, 1, 1, 1, 1]).ravel() + 0.05 * rng.normal(size=4800)
+    forecaster = td.Forecaster(HORIZON, context=24).fit(values[:-4])
+    means = forecaster.predict(num_samples=400).values.mean(axis=(1, 2))
+    assert (means > 0.6).mean() > 0.3
+    assert (means < -0.6).mean() > 0.3
+    assert (np.abs(means) < 0.4).mean() < 0.2
