@@ -9,8 +9,7 @@ SHARED = Path(os.environ.get("TSDIFF_SHARED", Path(__file__).parents[2] / "share
 def print_row(*cells: object) -> None:
     """Print one row of a Markdown table."""
     print(
-        "| " + " | ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |",
-        flush=True,
+        "| " + " | ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
     )
 
 

@@ -48,28 +48,16 @@ SETS = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--models", nargs="+", default=["residual"])
     parser.add_argument("--sets", nargs="+", default=list(SETS), choices=SETS)
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--samples", type=int, default=500)
-    parser.add_argument(
-        "--before-test", action="store_true", help="use the span before the test span, for design work"
-    )
+    parser.add_argument("--before-test", action="store_true", help="use the span before the test span, for design work")
     options = parser.parse_args()
     td.setup()
     print_header(
-        "Data",
-        "Model",
-        "CRPS",
-        "Naive",
-        "80 %",
-        "90 %",
-        "90 %, sum over time",
-        "90 %, sum over channels",
-        "Seconds",
+        "Data", "Model", "CRPS", "Naive", "80 %", "90 %", "90 %, sum over time", "90 %, sum over channels", "Seconds"
     )
     for name in options.sets:
         read, horizon, windows = SETS[name]
@@ -79,22 +67,13 @@ def main() -> None:
             for seed in range(options.seeds):
                 began = time.perf_counter()
                 forecaster = td.Forecaster(horizon, model=model, seed=seed, quiet=True)
-                report = td.backtest(
-                    forecaster, table, windows=windows, num_samples=options.samples, seed=seed
-                )
+                report = td.backtest(forecaster, table, windows=windows, num_samples=options.samples, seed=seed)
                 totals = [
-                    evaluation.coverage(report.samples.sum(axis), report.truth.sum(axis), 90)
-                    for axis in (-2, -1)
+                    evaluation.coverage(report.samples.sum(axis), report.truth.sum(axis), 90) for axis in (-2, -1)
                 ]
                 crps, own = report.scores["weighted_crps"], report.scores.loc["model"]
                 rows.append(
-                    [
-                        *crps.iloc[:2],
-                        own["coverage_80"],
-                        own["coverage_90"],
-                        *totals,
-                        time.perf_counter() - began,
-                    ]
+                    [*crps.iloc[:2], own["coverage_80"], own["coverage_90"], *totals, time.perf_counter() - began]
                 )
             print_row(name, model, *np.mean(rows, axis=0).tolist())
 

@@ -38,13 +38,7 @@ def csdi(levels: int = 50) -> torch.nn.Module:
 def csdi_inputs(batch: int) -> dict[str, torch.Tensor]:
     values = torch.randn(batch, 35, 48, device=DEVICE)
     shown, times = (torch.rand_like(values) < 0.5).float(), torch.arange(48.0, device=DEVICE).repeat(batch, 1)
-    return {
-        "X": values,
-        "X_ori": values,
-        "cond_mask": shown,
-        "indicating_mask": 1 - shown,
-        "observed_tp": times,
-    }
+    return {"X": values, "X_ori": values, "cond_mask": shown, "indicating_mask": 1 - shown, "observed_tp": times}
 
 
 def batch_sizes(total: int, least: int = 1) -> list[int]:
@@ -87,14 +81,10 @@ def pytorchts(file: str) -> ModuleType:
 def timegrad(samples: int, channels: int, horizon: int) -> dict[str, Any]:
     """The peer is charged for its reverse processes only, and not for its RNN."""
     denoiser = pytorchts("model/time_grad/epsilon_theta.py").EpsilonTheta(channels, 100)
-    process = (
-        pytorchts("modules/gaussian_diffusion.py").GaussianDiffusion(denoiser, channels).to(DEVICE).eval()
-    )
+    process = pytorchts("modules/gaussian_diffusion.py").GaussianDiffusion(denoiser, channels).to(DEVICE).eval()
 
     def rate(batch: int) -> float:
-        return (
-            batch / horizon / seconds(lambda: process.sample(cond=torch.randn(batch, 1, 100, device=DEVICE)))
-        )
+        return batch / horizon / seconds(lambda: process.sample(cond=torch.randn(batch, 1, 100, device=DEVICE)))
 
     per_second, batch = max((rate(batch), batch) for batch in batch_sizes(samples, least=samples // 4))
     return {"per_second": per_second, "batch": batch}
@@ -103,8 +93,4 @@ def timegrad(samples: int, channels: int, horizon: int) -> dict[str, Any]:
 if __name__ == "__main__":
     result = globals()[sys.argv[1]](*map(int, sys.argv[2:]))
     resident = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(
-        json.dumps(
-            result | {"peak_bytes": torch.cuda.max_memory_allocated() if DEVICE.type == "cuda" else resident}
-        )
-    )
+    print(json.dumps(result | {"peak_bytes": torch.cuda.max_memory_allocated() if DEVICE.type == "cuda" else resident}))

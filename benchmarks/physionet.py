@@ -21,15 +21,16 @@ from tsdiff_jax import diffusion, evaluation, models, parallel, series
 
 CHOOSING_STAYS = 32
 CHECKING_STAYS = 96
-SCHEDULES = diffusion.QuadraticSchedule(), diffusion.LinearSchedule(), diffusion.CosineSchedule()
+SCHEDULES = (
+    diffusion.QuadraticSchedule(),
+    diffusion.LinearSchedule(),
+    diffusion.CosineSchedule(),
+    diffusion.VarianceExplodingSchedule(),
+)
 CANDIDATES = [
     sampler
     for steps in (4, 5, 6, 8)
-    for sampler in (
-        diffusion.DPMSolver(steps),
-        diffusion.DDIM(steps),
-        diffusion.DPMSolver(steps, stochastic=True),
-    )
+    for sampler in (diffusion.DPMSolver(steps), diffusion.DDIM(steps), diffusion.DPMSolver(steps, stochastic=True))
 ]
 
 
@@ -37,9 +38,7 @@ def set_b(features: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """Return the first stays of set b in hourly bins (the last reading of each), and a tenth to hold out."""
     values = np.full((CHOOSING_STAYS, 48, len(features)), np.nan)
     with tarfile.open(SHARED / "data/physionet2012/set-b.tar.gz") as archive:
-        for stay, name in zip(
-            values, sorted(n for n in archive.getnames() if n.endswith(".txt")), strict=False
-        ):
+        for stay, name in zip(values, sorted(n for n in archive.getnames() if n.endswith(".txt")), strict=False):
             for stamp, feature, value in pd.read_csv(archive.extractfile(name)).itertuples(index=False):
                 if feature in features and int(stamp[:2]) < 48:
                     stay[int(stamp[:2]), features.index(feature)] = value
@@ -56,16 +55,11 @@ def gaussian_spread_error(sampler: diffusion.Sampler) -> float:
     def exact(noisy: jax.Array, level: diffusion.Level) -> jax.Array:
         return level.signal * deviations**2 * noisy / (level.signal**2 * deviations**2 + level.noise**2)
 
-    draws = [
-        diffusion.sample(jax.random.key(0), exact, (200_000, 12), schedule=s, sampler=sampler)
-        for s in SCHEDULES
-    ]
+    draws = [diffusion.sample(jax.random.key(0), exact, (200_000, 12), schedule=s, sampler=sampler) for s in SCHEDULES]
     return float(np.abs(np.std(draws, axis=1, dtype=float) / deviations - 1).max())
 
 
-def score(
-    sampler: diffusion.Sampler, values: np.ndarray, held_out: np.ndarray, samples: int
-) -> tuple[float, float]:
+def score(sampler: diffusion.Sampler, values: np.ndarray, held_out: np.ndarray, samples: int) -> tuple[float, float]:
     """Print a sampler's row, and return its CRPS and coverage."""
     model, params = models.import_csdi(np.load(SHARED / "reference/csdi_physionet_weights.npz"))
     windows = series.stack([series.Window.from_values(stay) for stay in np.where(held_out, np.nan, values)])
@@ -74,9 +68,7 @@ def score(
     seconds, truth = time.perf_counter() - began, np.where(held_out, values, np.nan)
     crps, coverage = evaluation.quantile_crps(paths, truth), evaluation.range_coverage(paths, truth)
     calls = len(sampler.levels(model.process.schedule))
-    print_row(
-        type(sampler).__name__, calls, crps, evaluation.mae(paths, truth, method="lower"), coverage, seconds
-    )
+    print_row(type(sampler).__name__, calls, crps, evaluation.mae(paths, truth, method="lower"), coverage, seconds)
     return crps, coverage
 
 
@@ -90,18 +82,14 @@ def choose(values: np.ndarray, held_out: np.ndarray) -> diffusion.Sampler | None
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=["choose", "check", "fold"])
     parser.add_argument("--stays", type=int, help="score only the first stays of the fold")
     options = parser.parse_args()
     part = options.part
     parallel.setup()
     fold = np.load(SHARED / "reference/csdi_physionet_fold0.npz")
-    values, held_out = (
-        set_b(list(fold["features"])) if part == "choose" else (fold["values"], fold["held_out"])
-    )
+    values, held_out = set_b(list(fold["features"])) if part == "choose" else (fold["values"], fold["held_out"])
     values = (values - fold["mean"]) / fold["std"]
     print_header("Sampler", "Calls", "CRPS", "MAE", "Coverage", "Seconds")
     if part == "choose":

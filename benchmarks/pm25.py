@@ -15,9 +15,7 @@ from tsdiff_jax import evaluation
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", default="residual")
     parser.add_argument("--samples", type=int, default=100)
     parser.add_argument("--train-steps", type=int)
@@ -39,11 +37,7 @@ def main() -> None:
         scored = np.where(months & np.isnan(given), truth, np.nan)
         errors = evaluation.mae(paths, scored), evaluation.mae(lines, scored)
         print_row(
-            name,
-            *errors,
-            evaluation.quantile_crps(paths, scored),
-            evaluation.coverage(paths, scored, 90),
-            seconds,
+            name, *errors, evaluation.quantile_crps(paths, scored), evaluation.coverage(paths, scored, 90), seconds
         )
 
 

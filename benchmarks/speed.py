@@ -20,10 +20,7 @@ CASES = {
     "CSDI 48 × 35, DDPM": ("sampling csdi 48 35 4 ddpm", "csdi_sampling 16"),
     "CSDI 48 × 35, default sampler": ("sampling csdi 48 35 16 dpm", "csdi_sampling 16"),
     "TimeGrad, 8 series, DDPM": (f"sampling timegrad {HORIZON} 8 100 ddpm", f"timegrad 100 8 {HORIZON}"),
-    "TimeGrad, 8 series, default sampler": (
-        f"sampling timegrad {HORIZON} 8 100 dpm",
-        f"timegrad 100 8 {HORIZON}",
-    ),
+    "TimeGrad, 8 series, default sampler": (f"sampling timegrad {HORIZON} 8 100 dpm", f"timegrad 100 8 {HORIZON}"),
     "TimeGrad, 370 series, DDPM": ("sampling timegrad 3 370 100 ddpm", "timegrad 100 370 3"),
     "CSDI update, batch 16": ("csdi_update 16", "csdi_update 16"),
 }
@@ -32,9 +29,7 @@ CASES = {
 def sampling(model: str, steps: str, channels: str, samples: str, sampler: str) -> dict[str, Any]:
     from tsdiff_jax import tasks
 
-    result = tasks.bench(
-        model, time=int(steps), channels=int(channels), samples=int(samples), sampler=sampler
-    )
+    result = tasks.bench(model, time=int(steps), channels=int(channels), samples=int(samples), sampler=sampler)
     return result | {"per_second": result["trajectories_per_second"]}
 
 
@@ -62,16 +57,12 @@ def csdi_update(batch: str) -> dict[str, Any]:
 
 @functools.cache
 def measure(python: str, module: str, words: str) -> dict[str, Any]:
-    output = subprocess.run(
-        [python, "-m", module, *words.split()], stdout=subprocess.PIPE, check=True, text=True
-    )
+    output = subprocess.run([python, "-m", module, *words.split()], stdout=subprocess.PIPE, check=True, text=True)
     return json.loads(output.stdout.splitlines()[-1])
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--peer-python", default=sys.executable, help="the Python that has the peers")
     parser.add_argument("--only", default="", help="run the cases whose title holds this text")
     parser.add_argument("--ours", nargs="+", help=argparse.SUPPRESS)

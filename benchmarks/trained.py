@@ -52,16 +52,12 @@ def csdi() -> None:
     for name, imputer.sampler in SAMPLERS.items():
         print_row(f"CSDI, {name}", *scores(imputer.impute(later.mask(hidden), num_samples=16).values, truth))
     print_row(
-        "Straight lines",
-        *scores(evaluation.linear_interpolation(later.mask(hidden).to_numpy())[None], truth)[:2],
-        "",
+        "Straight lines", *scores(evaluation.linear_interpolation(later.mask(hidden).to_numpy())[None], truth)[:2], ""
     )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", choices=["timegrad", "csdi"])
     parser.add_argument("--seeds", type=int, default=3, help="for timegrad")
     options = parser.parse_args()

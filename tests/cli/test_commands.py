@@ -31,7 +31,7 @@ def tsdiff(tmp_path, monkeypatch, capsys):
 
 
 def test_forecast_writes_its_files_and_a_loaded_model_repeats_them(tsdiff, tmp_path):
-    words = "forecast load.csv --horizon 6 --train-steps 0 -o f.csv --plot f.png --paths p.parquet --save m --bounds north=:90"
+    words = "forecast load.csv --horizon 6 --train-steps 0 -o f.csv --plot f.png --paths p.parquet --save m --bounds north=:80"
     status, printed, messages = tsdiff(words)
     assert (status, printed) == (0, "")
     assert "time 'ds', frequency h; 3 channels" in messages
@@ -39,7 +39,7 @@ def test_forecast_writes_its_files_and_a_loaded_model_repeats_them(tsdiff, tmp_p
     assert list(frame) == ["unique_id", "ds", "mean", "median", "lo-90", "hi-90"]
     assert list(frame["unique_id"][::6]) == ["north", "south", "'=$west$"]
     assert frame["ds"][0] == "2024-01-11 00:00:00"
-    assert frame["hi-90"][:6].max() == 90
+    assert frame["hi-90"][:6].max() == 80
     np.testing.assert_allclose(frame["median"][6:12], demo_table(days=10)["south"][-24:-18], rtol=0.2)
     assert len(pd.read_parquet("p.parquet")) == 100 * 18
     assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
@@ -67,9 +67,7 @@ def test_impute_fills_only_the_gaps(tsdiff):
 
 
 def test_backtest_prints_json_beside_the_baselines(tsdiff):
-    status, printed, _ = tsdiff(
-        "backtest load.csv --horizon 6 --windows 4 --train-steps 0 --json --plot c.png"
-    )
+    status, printed, _ = tsdiff("backtest load.csv --horizon 6 --windows 4 --train-steps 0 --json --plot c.png")
     scores = json.loads(printed)["scores"]
     assert status == 0
     assert list(scores) == ["model", "seasonal naive", "last value"]
@@ -100,10 +98,7 @@ def test_bench_counts_network_calls(tsdiff):
         ("forecast load.csv --horizon 2 --bounds 0-5 -o f.csv", "LOW:HIGH"),
         ("impute load.csv --model timegrad -o f.csv", "cannot fill gaps"),
         ("backtest load.csv --horizon 24", "fewer windows"),
-        (
-            "forecast load.csv --horizon 2 --model timegrad-horizon --learning-rate 1000 -q -o f.csv",
-            "diverged",
-        ),
+        ("forecast load.csv --horizon 2 --model timegrad-horizon --learning-rate 1000 -q -o f.csv", "diverged"),
     ],
 )
 def test_bad_input_gets_one_message_and_no_output(tsdiff, tmp_path, words, message):
@@ -118,9 +113,7 @@ def test_bad_input_gets_one_message_and_no_output(tsdiff, tmp_path, words, messa
 
 def test_the_demo_runs_as_a_program(tmp_path, monkeypatch):
     monkeypatch.setenv("TSDIFF_CACHE", str(tmp_path / "cache"))
-    printed = subprocess.check_output(
-        [sys.executable, "-m", "tsdiff_jax", "demo", "--train-steps", "0"], cwd=tmp_path
-    )
+    printed = subprocess.check_output([sys.executable, "-m", "tsdiff_jax", "demo", "--train-steps", "0"], cwd=tmp_path)
     np.testing.assert_allclose(
         pd.read_csv(io.BytesIO(printed))["median"], demo_table()[-24:].T.to_numpy().ravel(), rtol=0.25
     )

@@ -34,18 +34,12 @@ def test_a_correlated_gaussian_is_recovered(sampler):
     variances, axes = np.linalg.eigh(covariance)
     along_axes = gaussian(mean @ axes, np.sqrt(variances))
     draws = diffusion.sample(
-        KEY,
-        lambda noisy, level: along_axes(noisy @ axes, level) @ axes.T,
-        (40_000, 2),
-        schedule=FINE,
-        sampler=sampler,
+        KEY, lambda noisy, level: along_axes(noisy @ axes, level) @ axes.T, (40_000, 2), schedule=FINE, sampler=sampler
     )
     draws, deviation = np.asarray(draws, float), np.sqrt(covariance.diagonal())
     assert np.abs((draws.mean(0) - mean) / deviation).max() < 0.05
     np.testing.assert_allclose(draws.std(0), deviation, rtol=0.05)
-    np.testing.assert_allclose(
-        np.quantile(draws, 0.01, axis=0) - mean, stats.norm.ppf(0.01) * deviation, rtol=0.05
-    )
+    np.testing.assert_allclose(np.quantile(draws, 0.01, axis=0) - mean, stats.norm.ppf(0.01) * deviation, rtol=0.05)
     assert np.corrcoef(draws.T)[0, 1] == pytest.approx(0.8, abs=0.02)
 
 
@@ -84,9 +78,7 @@ def test_deterministic_samplers_converge_at_their_order(rule, order):
     errors = []
     for stride in (8, 4, 2):
         sampler = rule(grid=tuple(range(256, -1, -stride)))
-        end = diffusion.sample(
-            KEY, gaussian(0, deviation), (1,), schedule=schedule, sampler=sampler, start=jnp.ones(1)
-        )
+        end = diffusion.sample(KEY, gaussian(0, deviation), (1,), schedule=schedule, sampler=sampler, start=jnp.ones(1))
         errors.append(abs(float(end[0]) - exact))
     assert np.polyfit(np.log([8, 4, 2]), np.log(errors), 1)[0] == pytest.approx(order, abs=0.15)
 
@@ -95,14 +87,10 @@ def test_ddpm_is_the_published_recursion():
     schedule, betas = diffusion.LinearSchedule(10, 0.01, 0.3), np.linspace(0.01, 0.3, 10)
     kept = np.cumprod(1 - betas)
     earlier = np.append(1, kept[:-1])
-    signal, noise = (
-        np.append(scale[::-1], end) for scale, end in zip(schedule.scales(), (1, 0), strict=True)
-    )
+    signal, noise = (np.append(scale[::-1], end) for scale, end in zip(schedule.scales(), (1, 0), strict=True))
     weights = DDPM().weights(signal, noise)
     np.testing.assert_allclose(weights.estimate[::-1], np.sqrt(earlier) * betas / (1 - kept))
-    np.testing.assert_allclose(
-        weights.state[::-1], np.sqrt(1 - betas) * (1 - earlier) / (1 - kept), atol=1e-12
-    )
+    np.testing.assert_allclose(weights.state[::-1], np.sqrt(1 - betas) * (1 - earlier) / (1 - kept), atol=1e-12)
     np.testing.assert_allclose(weights.fresh_noise[::-1] ** 2, betas * (1 - earlier) / (1 - kept), atol=1e-12)
 
 
@@ -134,16 +122,12 @@ def test_every_parameterisation_inverts_its_target(schedule, kind):
     [(diffusion.MSE(), [0.25, 9]), (diffusion.L1(), [0.5, 3]), (diffusion.Huber(), [0.125, 2.5])],
 )
 def test_a_loss_averages_its_penalty_over_the_scored_cells(penalty, expected):
-    process = diffusion.Process(
-        parameterisation=diffusion.PredictClean(), penalty=penalty, weighting=lambda level: 2.0
-    )
+    process = diffusion.Process(parameterisation=diffusion.PredictClean(), penalty=penalty, weighting=lambda level: 2.0)
     clean, scored = jnp.array([0.5, -3, 100]), jnp.array([True, True, False])
     assert process.loss(KEY, lambda noisy, level: 0 * noisy, clean, scored) == pytest.approx(sum(expected))
 
 
-@pytest.mark.parametrize(
-    "sampler", [DDIM(51), DDIM(grid=(3, 7)), DDIM(grid=(50, 1)), DDIM(3, grid=(9, 1))], ids=repr
-)
+@pytest.mark.parametrize("sampler", [DDIM(51), DDIM(grid=(3, 7)), DDIM(grid=(50, 1)), DDIM(3, grid=(9, 1))], ids=repr)
 def test_a_grid_that_does_not_fit_the_schedule_is_refused(sampler):
     with pytest.raises(InputError):
         sampler.levels(diffusion.QuadraticSchedule())

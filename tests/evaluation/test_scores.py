@@ -14,9 +14,7 @@ def test_crps_is_the_closed_form_of_a_normal():
     exact = 0.7 * (2 * stats.norm.cdf(0.7) - 1) + 2 * stats.norm.pdf(0.7) - np.pi**-0.5
     assert evaluation.crps(NORMAL, np.array([0.7])) == pytest.approx(exact, rel=1e-4)
     fine = np.arange(0.5, 500) / 500
-    assert evaluation.quantile_crps(NORMAL, np.array([0.7]), levels=fine) == pytest.approx(
-        exact / 0.7, rel=1e-3
-    )
+    assert evaluation.quantile_crps(NORMAL, np.array([0.7]), levels=fine) == pytest.approx(exact / 0.7, rel=1e-3)
 
 
 def test_crps_is_its_definition_by_pairs():
@@ -30,9 +28,7 @@ def test_the_joint_scores_are_their_definitions():
     assert evaluation.energy_score(SAMPLES, TRUTH) == pytest.approx(
         cdist(paths, truth).mean() - cdist(paths, paths).mean() / 2
     )
-    ours, real = (
-        np.sqrt(np.abs(cells[:, :, None] - cells[:, None])).mean(axis=0) for cells in (paths, truth)
-    )
+    ours, real = (np.sqrt(np.abs(cells[:, :, None] - cells[:, None])).mean(axis=0) for cells in (paths, truth))
     assert evaluation.variogram_score(SAMPLES, TRUTH) == pytest.approx(((ours - real) ** 2).mean())
 
 

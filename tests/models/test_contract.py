@@ -20,9 +20,7 @@ MODELS = {
     "timegrad": models.TimeGrad(**SMALL_RECURRENT),
     "timegrad-horizon": models.TimeGradHorizon(**SMALL_RECURRENT, encoder="lstm"),
     "residual": models.Residual(width=4),
-    "residual-forecaster": models.ResidualForecaster(
-        models.LearnedForecast(HORIZON, 9, (4,), width=8), width=4
-    ),
+    "residual-forecaster": models.ResidualForecaster(models.LearnedForecast(HORIZON, 9, (4,), width=8), width=4),
 }
 VARIANTS = {
     "csdi-wide": models.CSDI(**SMALL_CSDI, linear_attention=True, train_channels=2, learned_variance=True),
@@ -39,9 +37,7 @@ def make_window(under_mask=np.nan):
     covariates = {"known": rng.normal(size=(STEPS, 2)), "past": rng.normal(size=STEPS), "static": [0.5]}
     window = series.Window.from_values(values, **covariates)
     window = window.hide(jnp.tile(jnp.arange(STEPS)[:, None] >= STEPS - HORIZON, CHANNELS))
-    return window.replace(
-        values=window.values.at[6, 1].set(under_mask), observed=window.observed.at[6, 1].set(False)
-    )
+    return window.replace(values=window.values.at[6, 1].set(under_mask), observed=window.observed.at[6, 1].set(False))
 
 
 WINDOW = make_window()
@@ -97,9 +93,7 @@ def test_vmap_under_shard_map_equals_single_draws_and_traces_once(name):
     split, keys = jax.P(parallel.AXIS), jax.random.split(KEY, 4)
     sharded = jax.jit(jax.shard_map(many, mesh=parallel.mesh(), in_specs=(jax.P(), split), out_specs=split))
     sharded(jax.tree.map(lambda leaf: leaf * 1, params), keys[::-1])
-    np.testing.assert_allclose(
-        sharded(params, keys), [draw(params, key, WINDOW) for key in keys], rtol=1e-3, atol=1e-3
-    )
+    np.testing.assert_allclose(sharded(params, keys), [draw(params, key, WINDOW) for key in keys], rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -109,9 +103,7 @@ def test_the_gradient_through_sampling_matches_a_finite_difference(name):
     def scaled(factor):
         return params | {"network": jax.tree.map(lambda leaf: leaf * factor, params["network"])}
 
-    slope = jax.jit(
-        jax.grad(lambda factor: model.sample(scaled(factor), KEY, WINDOW, sampler=SAMPLER).sum())
-    )(1.0)
+    slope = jax.jit(jax.grad(lambda factor: model.sample(scaled(factor), KEY, WINDOW, sampler=SAMPLER).sum()))(1.0)
     above, below = (np.asarray(draw(scaled(1 + step), KEY, WINDOW), float).sum() for step in (1e-3, -1e-3))
     assert slope == pytest.approx((above - below) / 2e-3, rel=0.05)
 

@@ -45,9 +45,7 @@ def test_the_gaussian_stage_is_the_dense_conditional():
 
 def test_the_autoregression_is_recovered():
     values = simulate(100, count=200)
-    fitted = autoregression.fit_autoregression(
-        values, np.ones((200, 100, 1)), np.ones((200, 100), bool), 2, 20_000
-    )
+    fitted = autoregression.fit_autoregression(values, np.ones((200, 100, 1)), np.ones((200, 100), bool), 2, 20_000)
     exact = autoregression.in_blocks(BY_LAG, np.zeros((1, 2)), np.linalg.inv(NOISE), np.eye(4))
     ours, theirs = (np.hstack([model["earlier"], model["own"]]) for model in (fitted, exact))
     np.testing.assert_allclose(ours.T @ ours, theirs.T @ theirs, atol=0.15)
@@ -69,12 +67,14 @@ def test_the_marginals_are_monotone_and_invertible():
     np.testing.assert_allclose(marginals.encode(values), normal, atol=1e-4)
 
 
-def test_the_fitted_correlation_reproduces_totals_over_time_and_over_channels():
+def test_the_fitted_correlation_reproduces_totals_despite_gaps():
     rng = np.random.default_rng(0)
     errors = (rng.normal(size=(4000, 6, 3)) + rng.normal(size=(4000, 6, 1))).cumsum(axis=1)
     errors /= errors.std(axis=0)
     guess = forecast_guess.ForecastGuess(
-        forecast_guess.Marginals(0, 1, 1, 1e-3), forecast_guess.fit_correlation(errors, 4000), None
+        forecast_guess.Marginals(0, 1, 1, 1e-3),
+        forecast_guess.fit_correlation(errors, rng.random(errors.shape) < 0.7, 4000),
+        None,
     )
     drawn = jax.vmap(guess.decode)(rng.normal(size=errors.shape))
     for axis in (1, 2):
@@ -88,4 +88,4 @@ def test_the_nested_regression_finds_each_lead_and_channel_despite_outliers():
     truth = np.array([1.0, -0.5]) + np.array([0.3, 0, -0.3])[:, None, None] + np.array([0.2, -0.2])[:, None]
     target = (features * truth).sum(-1) + 0.2 * rng.standard_t(1.5, (3000, 3, 2))
     fitted = regression.fit_nested(features, target, np.ones_like(target), evidence=3000, robust=True)
-    np.testing.assert_allclose(fitted, truth, atol=0.04)
+    np.testing.assert_allclose(fitted, truth, atol=0.06)

@@ -101,7 +101,7 @@ def test_items_with_the_same_history_get_different_noise(forecaster):
 
 def test_the_frames_agree_with_the_paths(samples):
     frame = samples.to_frame(level=[80, 90], quantiles=[0.1])
-    assert list(frame) == "unique_id ds variable mean median lo-80 hi-80 lo-90 hi-90 q-0.1".split()
+    assert list(frame) == ["unique_id", "ds", "variable", "mean", "median", "lo-80", "hi-80", "lo-90", "hi-90", "q-0.1"]
     rows, values = frame.query("unique_id == 'b' and variable == 'returns'"), samples["b"].values[..., 1]
     np.testing.assert_allclose(rows["mean"], values.mean(axis=0))
     np.testing.assert_allclose(rows["hi-90"], np.quantile(values, 0.95, axis=0, method="weibull"))
@@ -130,11 +130,7 @@ def test_saving_never_overwrites_another_folder(forecaster, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [
-        ({"tsdiff_jax_format": 99}, "format version 99"),
-        ({"arrays": "gone.npz"}, "damaged"),
-        ({"units": {}}, "damaged"),
-    ],
+    [({"tsdiff_jax_format": 99}, "format version 99"), ({"arrays": "gone.npz"}, "damaged"), ({"units": {}}, "damaged")],
 )
 def test_a_newer_or_damaged_model_is_refused(forecaster, tmp_path, change, message):
     forecaster.save(tmp_path)
@@ -177,18 +173,13 @@ class Walk:
         return (params["drift"] - 1) ** 2
 
     def sample(self, params, key, window):
-        return window.complete(
-            window.shown[-HORIZON - 1] + self.noise * jax.random.normal(key, window.values.shape)
-        )
+        return window.complete(window.shown[-HORIZON - 1] + self.noise * jax.random.normal(key, window.values.shape))
 
 
 def test_a_users_model_takes_every_kind_of_table_bounds_and_saving(tmp_path):
     values = np.sin(np.arange(300.0))
     tables = values, pd.Series(values), pd.DataFrame({"y": values}), pl.DataFrame({"y": values})
-    fitted = [
-        td.Forecaster(HORIZON, model=Walk(2.0), train_steps=3, bounds=(None, 1)).fit(table)
-        for table in tables
-    ]
+    fitted = [td.Forecaster(HORIZON, model=Walk(2.0), train_steps=3, bounds=(None, 1)).fit(table) for table in tables]
     fitted[0].save(tmp_path)
     with pytest.raises(td.InputError, match="your own class Walk"):
         td.load(tmp_path)
@@ -209,9 +200,7 @@ def test_a_backtest_never_sees_the_truth():
     np.testing.assert_array_equal(clean.samples, leaky.samples)
     np.testing.assert_array_equal(clean.truth.ravel(), values[-12:])
     assert list(clean.cases["cutoff"]) == [287, 291, 295]
-    assert clean.scores.loc["model", "mae"] == pytest.approx(
-        np.abs(np.median(clean.samples, 0) - clean.truth).mean()
-    )
+    assert clean.scores.loc["model", "mae"] == pytest.approx(np.abs(np.median(clean.samples, 0) - clean.truth).mean())
     refitted = td.backtest(forecaster, values, windows=3, refit=True)
     np.testing.assert_array_equal(refitted.samples[:, 0], clean.samples[:, 0])
     assert (refitted.samples[:, 2] != clean.samples[:, 2]).any()

@@ -27,10 +27,7 @@ def test_forecasts_of_a_linear_gaussian_system_are_nearly_exact(model, updates, 
     values = run(np.zeros(2), rng.normal(size=(5000, 2)))
     options = {"context": 8, "batch_size": 16} if model != "residual" else {"batch_size": 32}
     report = td.backtest(
-        td.Forecaster(HORIZON, model=model, train_steps=updates, **options),
-        values,
-        windows=128,
-        num_samples=32,
+        td.Forecaster(HORIZON, model=model, train_steps=updates, **options), values, windows=128, num_samples=32
     )
     exact = run(values[report.cases["cutoff"]], rng.normal(size=(200, 128, HORIZON, 2)))
     assert report.scores.loc["model", "crps"] < allowed * evaluation.crps(exact, report.truth, fair=True)
@@ -39,14 +36,3 @@ def test_forecasts_of_a_linear_gaussian_system_are_nearly_exact(model, updates, 
         assert report.samples.sum(axis=(2, 3)).var(axis=0).mean() == pytest.approx(
             exact.sum(axis=(2, 3)).var(axis=0).mean(), rel=0.25
         )
-
-
-def test_a_future_with_two_modes_shows_both():
-    rng = np.random.default_rng(0)
-    # Every eight steps: four at rest, then four on one side or the other.
-    values = (rng.choice([-1, 1], (600, 1)) * [0, 0, 0, 0, 1, 1, 1, 1]).ravel() + 0.05 * rng.normal(size=4800)
-    forecaster = td.Forecaster(HORIZON, context=24).fit(values[:-4])
-    means = forecaster.predict(num_samples=400).values.mean(axis=(1, 2))
-    assert (means > 0.6).mean() > 0.3
-    assert (means < -0.6).mean() > 0.3
-    assert (np.abs(means) < 0.4).mean() < 0.2

@@ -20,9 +20,7 @@ class Slope:
         return {"slope": jnp.zeros(())}
 
     def loss(self, params, key, window, *, training=True):
-        return diffusion.masked_mean(
-            (params["slope"] * window.shown[-2] - window.truth[-1]) ** 2, window.scored[-1]
-        )
+        return diffusion.masked_mean((params["slope"] * window.shown[-2] - window.truth[-1]) ** 2, window.scored[-1])
 
 
 def sources(seed=0):
@@ -58,11 +56,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(whole, tmp_path):
     interrupt(tmp_path, sources())
     reports = []
     resumed = training.train(
-        Slope(),
-        *sources(),
-        SETTINGS,
-        checkpoint_dir=tmp_path,
-        on_progress=lambda done, _: reports.append(done),
+        Slope(), *sources(), SETTINGS, checkpoint_dir=tmp_path, on_progress=lambda done, _: reports.append(done)
     )
     assert reports[0] > 17
     np.testing.assert_equal(tuple(resumed), tuple(whole))
@@ -71,9 +65,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(whole, tmp_path):
 
 def test_changed_data_starts_afresh(whole, tmp_path):
     interrupt(tmp_path, sources(seed=1))
-    np.testing.assert_equal(
-        tuple(training.train(Slope(), *sources(), SETTINGS, checkpoint_dir=tmp_path)), tuple(whole)
-    )
+    np.testing.assert_equal(tuple(training.train(Slope(), *sources(), SETTINGS, checkpoint_dir=tmp_path)), tuple(whole))
 
 
 def test_the_seed_changes_the_batches(whole):
@@ -87,9 +79,7 @@ def test_divergence_is_an_error():
 
 def test_windows_stay_in_their_series_and_training_never_sees_the_tail():
     long, short = (series.Series.from_values(values) for values in (np.arange(100.0), 1000 + np.arange(5.0)))
-    learned, held_out = training.split_windows(
-        [long, short], length=8, mask=series.HorizonMask(2), scored_steps=2
-    )
+    learned, held_out = training.split_windows([long, short], length=8, mask=series.HorizonMask(2), scored_steps=2)
     draw = jax.jit(jax.vmap(type(learned).draw, (None, 0)))
     seen, judged = (draw(source, jax.random.split(jax.random.key(0), 2000)) for source in (learned, held_out))
     assert set(np.unique(seen.values[seen.observed | seen.scored])) == {*range(90), *range(1000, 1005)}

@@ -161,7 +161,6 @@ def bench(
         model, time=time, channels=channels, samples=samples, sampler=sampler, sampling_steps=sampling_steps
     )
     lines = (
-        f"{name}: {value:.4g}" if isinstance(value, float) else f"{name}: {value}"
-        for name, value in result.items()
+        f"{name}: {value:.4g}" if isinstance(value, float) else f"{name}: {value}" for name, value in result.items()
     )
     print(json.dumps(result, indent=1) if as_json else "\n".join(lines))

@@ -6,15 +6,13 @@ from typing import Annotated, Any
 import typer
 
 
-def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=panel, **{"show_default": False} | settings)
+def _option(panel: str, text: str, *names: str, show_default: bool = False) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, show_default=show_default)
 
 
 Data = Annotated[Path, typer.Argument(help="A CSV, TSV, Parquet, xlsx or .npy file.", show_default=False)]
 
-Output = Annotated[
-    Path | None, _option("Results", "CSV or Parquet; standard output by default.", "--output", "-o")
-]
+Output = Annotated[Path | None, _option("Results", "CSV or Parquet; standard output by default.", "--output", "-o")]
 Level = Annotated[list[float] | None, _option("Results", "An interval, in per cent. May be repeated.")]
 Quantiles = Annotated[list[str] | None, _option("Results", "Quantiles to add, such as 0.1,0.9.")]
 Samples = Annotated[int, _option("Results", "Paths to draw.", show_default=True)]
@@ -25,8 +23,7 @@ Quiet = Annotated[bool, _option("Results", "Print nothing but results and errors
 
 Horizon = Annotated[int | None, _option("Model", "Steps to forecast.")]
 Model = Annotated[
-    str | None,
-    _option("Model", "residual (the default) or csdi; to forecast, also timegrad or timegrad-horizon."),
+    str | None, _option("Model", "residual (the default) or csdi; to forecast, also timegrad or timegrad-horizon.")
 ]
 Context = Annotated[int | None, _option("Model", "Steps that the model looks at.")]
 TrainSteps = Annotated[int | None, _option("Model", "Gradient updates.")]
@@ -35,15 +32,12 @@ Sampler = Annotated[str | None, _option("Model", "dpm (the default), dpm-sde, dd
 SamplingSteps = Annotated[int | None, _option("Model", "Network calls for each draw.")]
 Seed = Annotated[int, _option("Model", "Fixes training and sampling.", show_default=True)]
 Bounds = Annotated[
-    list[str] | None,
-    _option("Model", "LOW:HIGH for all targets, or NAME=LOW:HIGH for one. An end may be empty."),
+    list[str] | None, _option("Model", "LOW:HIGH for all targets, or NAME=LOW:HIGH for one. An end may be empty.")
 ]
 Save = Annotated[Path | None, _option("Model", "Save the fitted model to this folder.")]
 Load = Annotated[Path | None, _option("Model", "Use a saved model, with no training.")]
 
-Target = Annotated[
-    list[str] | None, _option("Columns", "Columns to model, such as a,b; all numeric ones by default.")
-]
+Target = Annotated[list[str] | None, _option("Columns", "Columns to model, such as a,b; all numeric ones by default.")]
 Known = Annotated[list[str] | None, _option("Columns", "Columns that are known in advance.")]
 Past = Annotated[list[str] | None, _option("Columns", "Columns that are known only up to now.")]
 Static = Annotated[list[str] | None, _option("Columns", "Columns that are constant for an item.")]

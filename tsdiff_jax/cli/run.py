@@ -16,7 +16,7 @@ from tsdiff_jax.tasks.task import check_request
 
 _ROLES = ("target", "known", "past", "static")
 _FITTING = ("model", "context", "train_steps", "learning_rate", "id_col", "time_col", "day_first")
-_DEMO_HORIZON = 24
+_DEMO_HORIZON, _DEMO_UPDATES = 24, 400
 
 
 class Run:
@@ -37,9 +37,7 @@ class Run:
             raise InputError(f"--quantiles lie between 0 and 1, got {quantiles}.")
         forecaster = self._task(tasks.Forecaster)
         table = self._read(self._given["data"], forecaster)
-        future = (
-            self._read(self._given["future"], forecaster, main=False) if "future" in self._given else None
-        )
+        future = self._read(self._given["future"], forecaster, main=False) if "future" in self._given else None
         if "load" not in self._given:
             forecaster.check(table, future, num_samples=self._drawing["num_samples"])
         samples = self._fit(forecaster, table).predict(table, future, **self._drawing)
@@ -62,7 +60,7 @@ class Run:
         return report
 
     def demo(self) -> None:
-        self._given["horizon"] = _DEMO_HORIZON
+        self._given = {"horizon": _DEMO_HORIZON, "train_steps": _DEMO_UPDATES} | self._given
         table = tasks.demo_table(seed=self._given["seed"])
         forecaster = self._fit(self._task(tasks.Forecaster), table[:-_DEMO_HORIZON])
         samples = forecaster.predict(**self._drawing)
@@ -75,9 +73,7 @@ class Run:
 
     def _check_outputs(self) -> None:
         inputs = [self._given[name] for name in ("data", "future") if name in self._given]
-        outputs = {
-            name: self._given[name] for name in ("output", "paths", "plot", "save") if name in self._given
-        }
+        outputs = {name: self._given[name] for name in ("output", "paths", "plot", "save") if name in self._given}
         if len({path.resolve() for path in outputs.values()}) < len(outputs):
             raise InputError(f"Two of {', '.join(f'--{name}' for name in outputs)} name the same file.")
         for name, path in outputs.items():
@@ -96,9 +92,7 @@ class Run:
         options = {name: given[name] for name in (*_FITTING, "horizon", "seed", "quiet") if name in given}
         options |= {role: _split(given[role]) for role in _ROLES if role in given}
         checkpoints = self._cache and self._cache / "checkpoints"
-        return kind(
-            sampler=sampler, bounds=_bounds(given.get("bounds", [])), checkpoint_dir=checkpoints, **options
-        )
+        return kind(sampler=sampler, bounds=_bounds(given.get("bounds", [])), checkpoint_dir=checkpoints, **options)
 
     def _load(self, kind: type, sampler: Any) -> Any:
         given = self._given
@@ -121,21 +115,15 @@ class Run:
 
     def _read(self, path: Path, task: tasks.Task, *, main: bool = True) -> pd.DataFrame:
         id_col = task.schema.id_col if "load" in self._given else self._given.get("id_col")
-        options = {
-            name: self._given.get(name) for name in (("decimal", "header", "sheet") if main else ("decimal",))
-        }
-        return tables.read_table(
-            path, options=tables.ReadOptions(**options, text=(str(id_col),) if id_col else ())
-        )
+        options = {name: self._given.get(name) for name in (("decimal", "header", "sheet") if main else ("decimal",))}
+        return tables.read_table(path, options=tables.ReadOptions(**options, text=(str(id_col),) if id_col else ()))
 
     def _fit(self, task: Any, table: pd.DataFrame) -> Any:
         loaded = "load" in self._given
         self._say(f"Read {len(table):,} rows: {task.describe(None if loaded else table)}.")
         return task if loaded else task.fit(table)
 
-    def _write(
-        self, result: pd.DataFrame, samples: tasks.Samples, task: tasks.Task, truth: Any = None
-    ) -> None:
+    def _write(self, result: pd.DataFrame, samples: tasks.Samples, task: tasks.Task, truth: Any = None) -> None:
         given = self._given
         if "save" in given:
             task.save(given["save"])

@@ -11,7 +11,7 @@ from tsdiff_jax.diffusion.schedules import Schedule
 # rows keep the spread of Gaussians of deviation 0.2 to 3 best; the range then opens so that samplers converge.
 _RATIO_RANGE = {
     4: (0.05, 4.0),
-    5: (0.03, 4.0),
+    5: (0.03, 4.05),
     6: (0.03, 6.0),
     8: (0.03, 16.0),
     100: (0.008, 40.0),

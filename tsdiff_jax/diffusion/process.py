@@ -26,9 +26,7 @@ class Process:
     penalty: Penalty = MSE()
     weighting: Weighting | None = None
 
-    def loss(
-        self, key: Array, network: Network, clean: Array, scored: Array, *, batch_axes: int = 0
-    ) -> Array:
+    def loss(self, key: Array, network: Network, clean: Array, scored: Array, *, batch_axes: int = 0) -> Array:
         """Return the denoising loss of `network`, averaged over the `scored` cells.
 
         Entries along the first `batch_axes` axes draw their own levels. `clean` must be finite in every cell,
@@ -77,9 +75,7 @@ class Process:
 
     def _estimate(self, prediction: Array, logit: Array, noisy: Array, level: Level) -> Estimate:
         of_standard_normal = level.noise**2 / (level.signal**2 + level.noise**2)
-        return Estimate(
-            self.parameterisation.to_clean(prediction, noisy, level), of_standard_normal * _share(logit)
-        )
+        return Estimate(self.parameterisation.to_clean(prediction, noisy, level), of_standard_normal * _share(logit))
 
 
 _VARIANCE_WEIGHT = 0.05  # small, so that the shared layers serve the prediction first

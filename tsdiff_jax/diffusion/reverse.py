@@ -52,9 +52,7 @@ def sample(
     """
     sampler = sampler or DPMSolver()
     numbers = sampler.levels(schedule)
-    signal, noise = (
-        np.append(scale[numbers], end) for scale, end in zip(schedule.scales(), (1, 0), strict=True)
-    )
+    signal, noise = (np.append(scale[numbers], end) for scale, end in zip(schedule.scales(), (1, 0), strict=True))
     weights = sampler.weights(signal, noise)
     start_key, noise_key = jax.random.split(key)
     if start is None:
@@ -65,16 +63,12 @@ def sample(
             weights.estimate[0] = signal[1]
     stochastic = bool(weights.fresh_noise.any())
 
-    def step(
-        carry: tuple[Array, Array], row: tuple[Level, StepWeights]
-    ) -> tuple[tuple[Array, Array], Array | None]:
+    def step(carry: tuple[Array, Array], row: tuple[Level, StepWeights]) -> tuple[tuple[Array, Array], Array | None]:
         (state, last_estimate), (level, weight) = carry, row
         output = denoiser(state, level)
         estimate = output.clean if isinstance(output, Estimate) else output
         if estimate.shape != state.shape:
-            raise ValueError(
-                f"The denoiser returned shape {estimate.shape} for an input of shape {state.shape}."
-            )
+            raise ValueError(f"The denoiser returned shape {estimate.shape} for an input of shape {state.shape}.")
         moved = weight.state * state + weight.estimate * estimate + weight.last_estimate * last_estimate
         fresh = jax.random.normal(jax.random.fold_in(noise_key, level.number), state.shape, state.dtype)
         if isinstance(output, Estimate) and sampler.takes_variance:

@@ -72,9 +72,7 @@ def _first_order(signal: np.ndarray, noise: np.ndarray, eta: float) -> StepWeigh
     ratio = noise / signal
     renewed = eta**2 * (1 - (ratio[1:] / ratio[:-1]) ** 2)
     state = noise[1:] / noise[:-1] * np.sqrt(np.maximum(1 - renewed, 0))
-    return StepWeights(
-        state, signal[1:] - state * signal[:-1], np.zeros_like(state), noise[1:] * renewed**0.5
-    )
+    return StepWeights(state, signal[1:] - state * signal[:-1], np.zeros_like(state), noise[1:] * renewed**0.5)
 
 
 @dataclass(frozen=True)

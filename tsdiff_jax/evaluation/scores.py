@@ -36,9 +36,7 @@ def weighted_quantile_loss(quantiles: np.ndarray, truth: np.ndarray, levels: Seq
     """Return twice the pinball loss, averaged over `levels`, summed over cells and divided by the summed |truth|."""
     quantiles, truth = _scored_cells(quantiles, truth)
     error = quantiles - truth
-    return float(
-        2 * (error * ((error >= 0) - np.array(levels)[:, None])).mean(axis=0).sum() / np.abs(truth).sum()
-    )
+    return float(2 * (error * ((error >= 0) - np.array(levels)[:, None])).mean(axis=0).sum() / np.abs(truth).sum())
 
 
 def quantile_crps(
@@ -120,9 +118,7 @@ def energy_score(samples: np.ndarray, truth: np.ndarray) -> float:
     return float(np.sqrt(squares).mean() - between / len(errors) ** 2 / 2)
 
 
-def variogram_score(
-    samples: np.ndarray, truth: np.ndarray, *, power: float = 0.5, most_pairs: int = 20_000
-) -> float:
+def variogram_score(samples: np.ndarray, truth: np.ndarray, *, power: float = 0.5, most_pairs: int = 20_000) -> float:
     """Return the variogram score (Scheuerer and Hamill 2015), as a mean over the pairs of scored cells.
 
     It is far more sensitive to wrong dependence than the energy score. Beyond `most_pairs`, a fixed random choice

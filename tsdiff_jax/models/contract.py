@@ -23,6 +23,8 @@ class Loss(Protocol):
 class Model(Protocol):
     """Every model. `params` holds all that is fitted, with or without gradients."""
 
+    def __hash__(self) -> int: ...
+
     def init(self, key: Array, window: Window) -> Params: ...
 
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array: ...
@@ -45,9 +47,7 @@ class DiffusionModel(Model, Protocol):
     def decode(self, params: Params, window: Window, clean: Array) -> Array:
         """Map a point of the model's own space to the window's values, differentiably."""
 
-    def sample(
-        self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None
-    ) -> Array: ...
+    def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array: ...
 
 
 @runtime_checkable
@@ -73,6 +73,7 @@ class Descent:
             pytree with a `scored` mask. It runs once for each window of a pool that all updates draw from, which
             saves repeating costly work that this stage does not change.
         cells: about how many values that pool's windows hold.
+        pace: multiplies the learning rate.
     """
 
     loss: Loss
@@ -80,6 +81,7 @@ class Descent:
     share: float = 1.0
     prepare: Callable[[Params, Window, Array], Any] | None = None
     cells: int = 1_000_000
+    pace: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ Stage = Descent | ClosedForm
 
 
 @functools.lru_cache(maxsize=16)  # equal models get the same stages, and so share their compiled code
-def stages_of(model: Model) -> tuple[Stage, ...]:
+def stages_of(model: Any) -> tuple[Stage, ...]:
     """Return `model.stages()`, or one descent on its loss if it declares none."""
     return model.stages() if hasattr(model, "stages") else (Descent(model.loss),)
 

@@ -24,9 +24,7 @@ class _DrawPath:
     sampler: Sampler | None
     keep: tuple[int, int]
 
-    def __call__(
-        self, params: Params, labelled: tuple[Window, Array], path: tuple[Array, Array | None]
-    ) -> Array:
+    def __call__(self, params: Params, labelled: tuple[Window, Array], path: tuple[Array, Array | None]) -> Array:
         (window, label), (number, opening) = labelled, path
         key = jax.random.key(0)
         for word in (*label, number):
@@ -72,9 +70,7 @@ def sample_paths(
         )
     windows = jax.device_get(windows)
     count, steps, _ = windows.values.shape
-    labels = np.column_stack([np.full(count, seed), np.arange(count) if labels is None else labels]).astype(
-        np.uint32
-    )
+    labels = np.column_stack([np.full(count, seed), np.arange(count) if labels is None else labels]).astype(np.uint32)
     footprint = footprint_of(model, jax.tree.map(lambda leaf: leaf[0], windows))
     paths = parallel.map_paths(
         _DrawPath(model, sampler, keep.indices(steps)[:2]),
@@ -85,7 +81,5 @@ def sample_paths(
         on_progress=on_progress,
     )
     if not np.isfinite([paths.min(), paths.max()]).all():
-        raise DivergenceError(
-            "Sampling gave values that are not finite: the model's weights are damaged or diverged."
-        )
+        raise DivergenceError("Sampling gave values that are not finite: the model's weights are damaged or diverged.")
     return paths

@@ -77,9 +77,7 @@ class Interpolation:
 
     def guess(self, params: Params, window: Window) -> Guess:
         line, bridge = interpolate(window.values, window.observed)
-        precision = (
-            1 / jnp.maximum(bridge, 0.5) / jax.lax.stop_gradient(params["first_stage"]["step_variance"])
-        )
+        precision = 1 / jnp.maximum(bridge, 0.5) / jax.lax.stop_gradient(params["first_stage"]["step_variance"])
         return Guess(line, (1 + precision) ** -0.5)
 
     def truth(self, params: Params, key: Array, window: Window) -> Array:

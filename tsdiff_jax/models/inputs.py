@@ -8,12 +8,7 @@ from jax import Array
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.series import Window
 
-_LABELS = {
-    "values": "channels",
-    "known": "known covariates",
-    "past": "past covariates",
-    "static": "static covariates",
-}
+_LABELS = {"values": "channels", "known": "known covariates", "past": "past covariates", "static": "static covariates"}
 
 
 def _widths(window: Window) -> dict[str, int]:
@@ -23,9 +18,7 @@ def _widths(window: Window) -> dict[str, int]:
 def record_inputs(window: Window, channels: int | None = None) -> dict[str, Array]:
     """Return arrays whose lengths record the window's widths. As shapes, they can be checked under `jit`."""
     if channels not in (None, window.values.shape[-1]):
-        raise InputError(
-            f"The model is for {channels} channels, but the window has shape {window.values.shape}."
-        )
+        raise InputError(f"The model is for {channels} channels, but the window has shape {window.values.shape}.")
     return {name: jnp.zeros(width) for name, width in _widths(window).items() if width}
 
 
@@ -39,9 +32,7 @@ def check_inputs(record: dict[str, Array], window: Window) -> None:
     for name, width in _widths(window).items():
         expected = len(record.get(name, ()))
         if width != expected:
-            raise InputError(
-                f"The model was initialised with {expected} {_LABELS[name]}, but the window has {width}."
-            )
+            raise InputError(f"The model was initialised with {expected} {_LABELS[name]}, but the window has {width}.")
 
 
 def covariate_features(window: Window, *, delay_past: bool = False) -> Array:
@@ -76,11 +67,7 @@ def check_horizon(window: Window, horizon: int, *, sampling: bool = False) -> No
         raise InputError(
             f"The window has {len(window.values)} steps, which leaves no history before a horizon of {horizon}."
         )
-    if (
-        sampling
-        and not isinstance(window.target, jax.core.Tracer)
-        and np.asarray(window.target)[:-horizon].any()
-    ):
+    if sampling and not isinstance(window.target, jax.core.Tracer) and np.asarray(window.target)[:-horizon].any():
         raise InputError(
             f"This model draws only the last {horizon} steps, but the window has earlier targets. "
             "Mark gaps in the history as neither observed nor target, or fill them with CSDI or Residual."

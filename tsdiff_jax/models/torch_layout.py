@@ -42,16 +42,11 @@ class StateDict:
 
     def blocks(self, prefix: str) -> list[str]:
         """Return the names of the residual blocks."""
-        count = sum(
-            name.startswith(prefix) and name.endswith(".diffusion_projection.bias") for name in self._state
-        )
+        count = sum(name.startswith(prefix) and name.endswith(".diffusion_projection.bias") for name in self._state)
         return [f"{prefix}residual_layers.{number}" for number in range(max(count, 1))]
 
 
 def split_outputs(dense: Params, *names: str) -> Params:
     """Cut a Dense layer's outputs into equal layers with these names."""
     kernels, biases = (jnp.split(dense[part], len(names), axis=-1) for part in ("kernel", "bias"))
-    return {
-        name: {"kernel": kernel, "bias": bias}
-        for name, kernel, bias in zip(names, kernels, biases, strict=True)
-    }
+    return {name: {"kernel": kernel, "bias": bias} for name, kernel, bias in zip(names, kernels, biases, strict=True)}

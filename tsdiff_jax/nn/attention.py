@@ -11,17 +11,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tsdiff_jax.nn.layers import Dense, Dropout, gelu, layer_norm
+from tsdiff_jax.nn.layers import Dense, Dropout, Start, gelu, layer_norm
 
 _HIDDEN_SCORE = -1e30
 
 
 def attend(
-    query: Array,
-    key: Array,
-    value: Array,
-    visible: Array | None = None,
-    thin: Callable[[Array], Array] | None = None,
+    query: Array, key: Array, value: Array, visible: Array | None = None, thin: Callable[[Array], Array] | None = None
 ) -> Array:
     """Softmax attention over the `visible` key positions. `thin` is dropout on the weights."""
     scores = jnp.einsum("...wk,...wq->...kq", key, query * query.shape[-2] ** -0.5)
@@ -53,19 +49,13 @@ class SelfAttention(nn.Module):
         width = x.shape[-1]
 
         def project(name: str) -> Array:
-            start = "default" if self.linear else "attention"
+            start: Start = "default" if self.linear else "attention"
             flat = Dense(width, start, use_bias=not self.linear, zero_bias=True, name=name)(x)
             return jnp.moveaxis(flat.reshape(*x.shape[:-1], self.heads, -1), self.axis, -1)
 
         parts = project("query"), project("key"), project("value")
-        mixed = (
-            attend_linearly(*parts, visible)
-            if self.linear
-            else attend(*parts, visible, Dropout(self.dropout))
-        )
-        return Dense(width, zero_bias=not self.linear, name="out")(
-            jnp.moveaxis(mixed, -1, self.axis).reshape(x.shape)
-        )
+        mixed = attend_linearly(*parts, visible) if self.linear else attend(*parts, visible, Dropout(self.dropout))
+        return Dense(width, zero_bias=not self.linear, name="out")(jnp.moveaxis(mixed, -1, self.axis).reshape(x.shape))
 
 
 class TransformerLayer(nn.Module):

@@ -34,7 +34,5 @@ class LevelEmbedding(nn.Module):
 
     @nn.compact
     def __call__(self, codes: Array) -> Array:
-        embedded = nn.silu(
-            Dense(self.hidden, name="second")(nn.silu(Dense(self.hidden, name="first")(codes)))
-        )
+        embedded = nn.silu(Dense(self.hidden, name="second")(nn.silu(Dense(self.hidden, name="first")(codes))))
         return Dense(self.blocks * self.width, name="blocks")(embedded).reshape(-1, self.blocks, self.width)

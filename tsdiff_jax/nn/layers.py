@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.nn.initializers import Initializer
 
+Start = Literal["default", "he", "zero", "attention"]
+
 
 def symmetric_uniform(bound: float) -> Initializer:
     """Return the initialiser U(-bound, bound)."""
@@ -26,7 +28,7 @@ class Dense(nn.Module):
     """
 
     width: int
-    start: Literal["default", "he", "zero", "attention"] = "default"
+    start: Start = "default"
     use_bias: bool = True
     zero_bias: bool = False
     fan_in: int | None = None

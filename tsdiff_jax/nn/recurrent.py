@@ -20,9 +20,7 @@ class CausalTransformerCell(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(
-        self, state: tuple[Array, Array, Array], x: Array
-    ) -> tuple[tuple[Array, Array, Array], Array]:
+    def __call__(self, state: tuple[Array, Array, Array], x: Array) -> tuple[tuple[Array, Array, Array], Array]:
         keys, values, position = state
         x = Dense(self.width, name="input")(x) + time_codes(position, self.width)
         query, key, value = Dense(3 * self.width, name="parts")(layer_norm(x)).reshape(3, _HEADS, -1, 1)

@@ -52,9 +52,7 @@ def folding(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
                 rows,
                 batched[1],
             )
-            output = jax.tree.map(
-                lambda leaf: jnp.reshape(leaf, (size, -1, *leaf.shape[1:])), folded(shared, merged)
-            )
+            output = jax.tree.map(lambda leaf: jnp.reshape(leaf, (size, -1, *leaf.shape[1:])), folded(shared, merged))
         return output, jax.tree.map(lambda _: True, output)
 
     return _with_plain_derivative(function, folded)

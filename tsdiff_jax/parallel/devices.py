@@ -27,9 +27,7 @@ def setup(cache_dir: str | Path | None = None) -> None:
     if cache_dir and not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-    if jax.config.values["jax_num_cpu_devices"] <= 0 and "device_count" not in os.environ.get(
-        "XLA_FLAGS", ""
-    ):
+    if jax.config.values["jax_num_cpu_devices"] <= 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         jax.config.update("jax_num_cpu_devices", cores or 1)
 

@@ -17,13 +17,7 @@ Draw = Callable[[Any, Any, Any], Any]
 
 
 def map_paths(
-    draw: Draw,
-    params: Any,
-    windows: Any,
-    paths: Any,
-    *,
-    chunk: int,
-    on_progress: Callable[[int], None] | None = None,
+    draw: Draw, params: Any, windows: Any, paths: Any, *, chunk: int, on_progress: Callable[[int], None] | None = None
 ) -> Any:
     """Return `draw(params, windows[w], paths[w, p])` for every window and path, stacked on the host.
 
@@ -57,9 +51,7 @@ def map_paths(
         drawn = kernel(params, _take(windows, window), _take(paths, (window[..., None], path)))
         pending.append((drawn, window[..., None], path, len(np.unique(window[..., None] * num_paths + path))))
         if output is None:
-            output = jax.tree.map(
-                lambda leaf: np.empty((num_windows, num_paths, *leaf.shape[3:]), leaf.dtype), drawn
-            )
+            output = jax.tree.map(lambda leaf: np.empty((num_windows, num_paths, *leaf.shape[3:]), leaf.dtype), drawn)
         while len(pending) > (_CHUNKS_IN_FLIGHT if first + per_dispatch < num_groups else 0):
             drawn, window, path, count = pending.pop(0)
             for whole, part in zip(jax.tree.leaves(output), jax.tree.leaves(drawn), strict=True):
@@ -73,9 +65,7 @@ def map_windows(function: Draw, params: Any, windows: Any) -> Any:
     """Return `function(params, windows[w], w)` for every window, in the same manner."""
     values = jax.tree.leaves(windows)[0]
     numbers = np.arange(len(values), dtype=np.uint32)[:, None]
-    results = map_paths(
-        function, params, windows, numbers, chunk=min(chunk_size(values[0].nbytes), _MOST_WINDOWS)
-    )
+    results = map_paths(function, params, windows, numbers, chunk=min(chunk_size(values[0].nbytes), _MOST_WINDOWS))
     return jax.tree.map(lambda leaf: leaf[:, 0], results)
 
 
@@ -98,7 +88,5 @@ def _kernel(draw: Draw, devices: jax.sharding.Mesh) -> Draw:
 
     split = jax.P(AXIS)
     return compile_for_device(
-        jax.shard_map(
-            on_device, mesh=devices, in_specs=(jax.P(), split, split), out_specs=split, check_vma=False
-        )
+        jax.shard_map(on_device, mesh=devices, in_specs=(jax.P(), split, split), out_specs=split, check_vma=False)
     )

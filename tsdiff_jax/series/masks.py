@@ -27,9 +27,7 @@ class RandomMask:
         share_key, order_key = jax.random.split(key)
         count = jnp.round(jax.random.uniform(share_key, minval=self.least, maxval=self.most) * observed.sum())
         order = jnp.where(observed.ravel(), jax.random.uniform(order_key, (observed.size,)), 2).argsort()
-        return (
-            jnp.zeros_like(order, bool).at[order].set(jnp.arange(order.size) < count).reshape(observed.shape)
-        )
+        return jnp.zeros_like(order, bool).at[order].set(jnp.arange(order.size) < count).reshape(observed.shape)
 
 
 @dataclass(frozen=True)
@@ -99,6 +97,4 @@ class MixedMask:
 
     def __call__(self, key: Array, observed: Array, pattern: Array) -> Array:
         choice_key, mask_key = jax.random.split(key)
-        return jax.random.choice(
-            choice_key, jnp.stack([mask(mask_key, observed, pattern) for mask in self.masks])
-        )
+        return jax.random.choice(choice_key, jnp.stack([mask(mask_key, observed, pattern) for mask in self.masks]))

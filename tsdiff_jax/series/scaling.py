@@ -22,14 +22,10 @@ class Scaler:
         count = present.sum(axis=0)
         mean = np.sum(values, axis=0, where=present) / np.maximum(count, 1)
         deviation = np.sqrt(np.sum((values - mean) ** 2, axis=0, where=present) / np.maximum(count, 1))
-        varies = np.max(values, 0, where=present, initial=-np.inf) > np.min(
-            values, 0, where=present, initial=np.inf
-        )
+        varies = np.max(values, 0, where=present, initial=-np.inf) > np.min(values, 0, where=present, initial=np.inf)
         fallback = fallback or cls(np.zeros_like(mean), np.where(mean == 0, 1, np.abs(mean)))
         enough = count >= min_count
-        return cls(
-            np.where(enough, mean, fallback.location), np.where(enough & varies, deviation, fallback.scale)
-        )
+        return cls(np.where(enough, mean, fallback.location), np.where(enough & varies, deviation, fallback.scale))
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
         return ((values - self.location) / self.scale).astype(np.float32)

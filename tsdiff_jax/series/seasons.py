@@ -36,5 +36,7 @@ def find_seasons(values: np.ndarray) -> tuple[int, ...]:
         return ()
     # Multiples of a cycle peak too, so take the first hill that is nearly the highest, at its top.
     first = peaks[np.argmax(correlation[peaks] >= 0.8 * correlation[peaks].max())]
-    hill = peaks[(peaks >= first) & (peaks <= 1.4 * first)]
-    return (int(hill[correlation[hill].argmax()]),)
+    hill = np.arange(max(round(0.9 * first), 2), min(round(1.3 * first), longest) + 1)
+    # An error of one step grows with each multiple, so they settle the exact length.
+    multiples = np.arange(1, longest // hill[-1] + 1)[:8]
+    return (int(hill[correlation[hill[:, None] * multiples].sum(axis=1).argmax()]),)

@@ -19,9 +19,7 @@ class Series(NamedTuple):
     def from_values(cls, values: np.ndarray) -> "Series":
         """Make a series with no covariates."""
         none = np.zeros((len(values), 0), np.float32)
-        return cls(
-            np.asarray(values, np.float32).reshape(len(values), -1), none, none, np.zeros(0, np.float32)
-        )
+        return cls(np.asarray(values, np.float32).reshape(len(values), -1), none, none, np.zeros(0, np.float32))
 
     def cut(self, start: int, stop: int) -> "Series":
         """Return the steps from `start` to `stop`, with NaN for those outside the series."""
@@ -38,6 +36,5 @@ class Series(NamedTuple):
         """Return all of the series as a window with these target cells. It works on host and device arrays."""
         covariates = (part if part.shape[-1] else None for part in self[1:])
         present = self.values == self.values
-        return Window(
-            self.values, present & ~target, target, np.arange(len(target), dtype=np.float32), *covariates
-        )  # type: ignore[arg-type]
+        times: Any = np.arange(len(target), dtype=np.float32)
+        return Window(self.values, present & ~target, target, times, *covariates)

@@ -55,9 +55,7 @@ class Window(struct.PyTreeNode):
         def per_step(name: str, array: ArrayLike) -> Array:
             array = jnp.asarray(array, float)
             if array.shape[:1] != (length,):
-                raise InputError(
-                    f"{name} has shape {array.shape} but values has {length} steps; time comes first."
-                )
+                raise InputError(f"{name} has shape {array.shape} but values has {length} steps; time comes first.")
             return array.reshape(length, -1)
 
         values = values.reshape(length, -1)

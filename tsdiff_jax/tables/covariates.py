@@ -32,9 +32,7 @@ def encode(
     blocks = [np.empty((len(frame), 0))]
     for name in names:
         column = require_column(frame, name, role)
-        blocks.append(
-            _one_hot(column, categories[name]) if name in categories else to_numbers(column)[:, None]
-        )
+        blocks.append(_one_hot(column, categories[name]) if name in categories else to_numbers(column)[:, None])
     return np.concatenate(blocks, axis=1)
 
 

@@ -25,9 +25,7 @@ def fill_table(
 
     def by_row(arrays: Sequence[np.ndarray]) -> np.ndarray:
         cells = np.full((len(frame), len(targets)), np.nan)
-        cells[rows] = np.concatenate(
-            [np.asarray(a)[item.steps] for item, a in zip(items, arrays, strict=True)]
-        )
+        cells[rows] = np.concatenate([np.asarray(a)[item.steps] for item, a in zip(items, arrays, strict=True)])
         return cells
 
     drawn, extra_cells = by_row(filled), {suffix: by_row(arrays) for suffix, arrays in extra.items()}
@@ -38,9 +36,7 @@ def fill_table(
         if (gaps := np.isnan(observed)).any():
             position = frame.columns.get_loc(column.name)
             if position >= result.shape[1]:
-                raise InputError(
-                    f"The target {target!r} is in the index. Make it a column with reset_index()."
-                )
+                raise InputError(f"The target {target!r} is in the index. Make it a column with reset_index().")
             # Widening float32 would spell an observed 0.1 as 0.10000000149.
             dtype = np.float32 if column.dtype == np.float32 else np.float64
             result.isetitem(position, np.where(gaps, drawn[:, channel], observed).astype(dtype))

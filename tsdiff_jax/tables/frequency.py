@@ -16,15 +16,7 @@ _MONTHLY: tuple[Unit, ...] = ("MS", "ME", "BME", "BMS")
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
 _MONDAY = np.datetime64("1970-01-05")
-_PERIODS = {
-    "second": 60,
-    "minute": 60,
-    "hour": 24,
-    "day_of_week": 7,
-    "day_of_year": 366,
-    "week": 53,
-    "month": 12,
-}
+_PERIODS = {"second": 60, "minute": 60, "hour": 24, "day_of_week": 7, "day_of_year": 366, "week": 53, "month": 12}
 
 
 @dataclasses.dataclass(frozen=True)

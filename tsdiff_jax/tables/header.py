@@ -67,9 +67,7 @@ def _numbers_are_names(cells: np.ndarray, dated: np.ndarray) -> bool:
         return bool((first[dated] == "").all())
     if len(cells) < 2:
         return False
-    body = pd.to_numeric(np.char.replace(cells[1:], ",", ".").ravel(), errors="coerce").reshape(
-        -1, len(first)
-    )
+    body = pd.to_numeric(np.char.replace(cells[1:], ",", ".").ravel(), errors="coerce").reshape(-1, len(first))
     if first[0] == "" and np.array_equal(body[:, 0], np.arange(len(body))):
         return True  # pandas saved its row numbers under an empty name.
     if not all(re.fullmatch("[0-9]+", cell) for cell in first) or len(set(first)) < len(first):

@@ -61,13 +61,8 @@ class Item:
         times = items[0].index.append([item.index for item in items[1:]])
         parquet = pd.DataFrame({"time": times, "name": times.name and str(times.name)}).to_parquet()
         arrays = {name: np.vstack([getattr(item, name) for item in items]) for name in _ARRAYS}
-        arrays |= {
-            "times": np.frombuffer(parquet, np.uint8),
-            "lengths": np.array([len(item.index) for item in items]),
-        }
-        return [
-            item.id if isinstance(item.id, int | float | None) else str(item.id) for item in items
-        ], arrays
+        arrays |= {"times": np.frombuffer(parquet, np.uint8), "lengths": np.array([len(item.index) for item in items])}
+        return [item.id if isinstance(item.id, int | float | None) else str(item.id) for item in items], arrays
 
     @classmethod
     def from_saved(cls, ids: Sequence[Hashable], arrays: Mapping[str, np.ndarray]) -> tuple["Item", ...]:
@@ -98,9 +93,7 @@ def number_items(column: pd.Series) -> tuple[np.ndarray, list[Hashable]]:
     values = distinct.tolist()
     keys = np.array([*map(as_key, values), ""], dtype=object)
     if (blank := (keys == "")[codes]).any():
-        raise InputError(
-            f"{describe_cell(column[blank])}, but every row needs an id. Fill or remove the row."
-        )
+        raise InputError(f"{describe_cell(column[blank])}, but every row needs an id. Fill or remove the row.")
     merged, _ = pd.factorize(keys[:-1])
     ids = [values[first] for first in np.unique(merged, return_index=True)[1]]
     return merged[codes], [value.strip() if isinstance(value, str) else value for value in ids]
@@ -189,10 +182,7 @@ class SortedRows:
         return low
 
     def to_items(
-        self,
-        frequency: str | int | None,
-        timed: tuple[np.ndarray, np.ndarray, np.ndarray],
-        static: np.ndarray,
+        self, frequency: str | int | None, timed: tuple[np.ndarray, np.ndarray, np.ndarray], static: np.ndarray
     ) -> list[Item]:
         """Spread the rows' values, known and past features over one long grid, and cut it into items."""
         grid, steps, bounds = Grid.of(frequency), self.steps_on(frequency), self.bounds

@@ -62,9 +62,7 @@ def read_table(path: str | Path, *, options: ReadOptions = ReadOptions()) -> pd.
             return pd.read_parquet(path)
         if name.endswith(".npy"):
             return as_pandas(np.load(path, allow_pickle=False)).rename(columns=str)
-        raise InputError(
-            "This kind of file is not read. Use .csv, .tsv, .txt (or .gz), .parquet, .xlsx or .npy."
-        )
+        raise InputError("This kind of file is not read. Use .csv, .tsv, .txt (or .gz), .parquet, .xlsx or .npy.")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except UnicodeError as error:
@@ -127,9 +125,7 @@ def _find_separator(lines: list[str], decimal: str | None) -> tuple[str, int]:
 
 
 def _read_workbook(path: Path, options: ReadOptions) -> pd.DataFrame:
-    sheets = pd.read_excel(
-        path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine"
-    )
+    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine")
     chosen = [name for name in sheets if name == options.sheet]
     if options.sheet is None:
         chosen = [name for name, sheet in sheets.items() if _count_numbers(sheet) >= 3] or list(sheets)[:1]
@@ -154,9 +150,7 @@ def _count_numbers(sheet: pd.DataFrame) -> int:
 def _to_table(sheet: pd.DataFrame, options: ReadOptions, separator: str | None) -> pd.DataFrame:
     """Give a sheet of text cells its column names and its numbers."""
     header, start = find_header(sheet, options.header)
-    names = (
-        [str(n) for n in range(sheet.shape[1])] if header is None else list(sheet.iloc[header].str.strip())
-    )
+    names = [str(n) for n in range(sheet.shape[1])] if header is None else list(sheet.iloc[header].str.strip())
     body = sheet.iloc[start:].set_axis(names, axis="columns").reset_index(drop=True)
     body = body.loc[:, [name != "" or cells.as_text(column).ne("").any() for name, column in body.items()]]
     if (repeated := body.columns.duplicated()).any():

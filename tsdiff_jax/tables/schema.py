@@ -87,9 +87,7 @@ class Schema:
             schema = cls(**{name: _nest(value, tuple) for name, value in saved.items()})
             Grid.of(schema.frequency)
         except (AttributeError, TypeError, ValueError) as error:
-            raise InputError(
-                f"The saved description of the table is damaged ({error}). Fit again."
-            ) from error
+            raise InputError(f"The saved description of the table is damaged ({error}). Fit again.") from error
         return schema
 
     def describe(self) -> str:
@@ -128,9 +126,7 @@ class Schema:
         """Return each item's known covariates over the horizon, (horizon, feature), from a future table."""
         if not self.known:
             if future is not None:
-                raise InputError(
-                    "A future table was given, but no column is known. Name some with known / --known."
-                )
+                raise InputError("A future table was given, but no column is known. Name some with known / --known.")
             return [np.empty((horizon, 0)) for _ in items]
         if future is None:
             raise InputError(
@@ -145,9 +141,7 @@ class Schema:
                 if (gaps := np.isnan(block[:, 0])).any():
                     number, step = divmod(int(gaps.argmax()), horizon)
                     time = self.future_index(items[number], horizon)[step]
-                    raise InputError(
-                        f"{name!r} has no value at {time}{of_item(items[number].id)}. Fill it in."
-                    )
+                    raise InputError(f"{name!r} has no value at {time}{of_item(items[number].id)}. Fill it in.")
         except InputError as error:
             raise InputError(f"In the future table: {error}") from None
         return list(np.concatenate(blocks, axis=1).reshape(len(items), horizon, -1))
@@ -186,9 +180,7 @@ class Schema:
             dated = isinstance(stamps, pd.DatetimeIndex)
             if self.frequency is not None and dated != isinstance(self.frequency, str):
                 found, fitted = ("dates", "step numbers") if dated else ("step numbers", "dates")
-                raise InputError(
-                    f"Column {times.name!r} holds {found}, but the model was fitted on {fitted}."
-                )
+                raise InputError(f"Column {times.name!r} holds {found}, but the model was fitted on {fitted}.")
         return SortedRows.sort(used, None if ids is None else ids.iloc[used], stamps), day_first
 
     def _time_column(self, frame: pd.DataFrame, name: Label) -> pd.Series:

@@ -42,9 +42,7 @@ class Backtest:
 
     def to_json(self) -> dict[str, Any]:
         """Return the scores as plain values, with None where one is undefined."""
-        scores, by_lead = (
-            frame.astype(object).where(frame.notna(), None) for frame in (self.scores, self.by_lead)
-        )
+        scores, by_lead = (frame.astype(object).where(frame.notna(), None) for frame in (self.scores, self.by_lead))
         return {
             "cases": len(self.cases),
             "scores": scores.to_dict("index"),
@@ -134,27 +132,19 @@ def _is_scorable(item: Item, stop: int, horizon: int) -> bool:
     return not np.isnan(before).all() and not np.isnan(after).all()
 
 
-def _score(
-    cases: Sequence[tuple[Item, int]], samples: np.ndarray, seasons: tuple[int, ...], seed: int
-) -> Backtest:
+def _score(cases: Sequence[tuple[Item, int]], samples: np.ndarray, seasons: tuple[int, ...], seed: int) -> Backtest:
     count, _, horizon, _ = samples.shape
     truth = np.stack([item.values[stop : stop + horizon] for item, stop in cases])
     histories = [item.values[:stop] for item, stop in cases]
     season = (*(seasons or series.find_seasons(max(histories, key=len))), 1)[0]
     forecasts = {"model": samples}
     for name, lag in {"seasonal naive": season, "last value": 1}.items():
-        naive = [
-            evaluation.naive_forecast(past, horizon, lag, num_samples=count, seed=seed) for past in histories
-        ]
+        naive = [evaluation.naive_forecast(past, horizon, lag, num_samples=count, seed=seed) for past in histories]
         forecasts[name] = np.stack(naive, axis=1)
     if season == 1:
         del forecasts["seasonal naive"]
     unit = np.stack([evaluation.naive_error(past, season) for past in histories])[:, None]
     scores = {name: evaluation.forecast_scores(paths, truth, unit) for name, paths in forecasts.items()}
-    by_lead = pd.DataFrame(
-        evaluation.scores_by_lead(samples, truth), pd.RangeIndex(1, horizon + 1, name="lead")
-    )
-    names = pd.DataFrame(
-        [(item.id, item.index[stop - 1]) for item, stop in cases], columns=["unique_id", "cutoff"]
-    )
+    by_lead = pd.DataFrame(evaluation.scores_by_lead(samples, truth), pd.RangeIndex(1, horizon + 1, name="lead"))
+    names = pd.DataFrame([(item.id, item.index[stop - 1]) for item, stop in cases], columns=["unique_id", "cutoff"])
     return Backtest(pd.DataFrame(scores).T, by_lead, samples, truth, names)

@@ -44,9 +44,7 @@ def bench(
     accelerator's peak, or on a CPU that of the whole process.
     """
     if model.lower() not in _PRESETS:
-        raise InputError(
-            f"The model {model!r} has no paper preset to time. Choose from {', '.join(_PRESETS)}."
-        )
+        raise InputError(f"The model {model!r} has no paper preset to time. Choose from {', '.join(_PRESETS)}.")
     for name, count in (("time", time), ("channels", channels)):
         check_count(name, count, 1)
     if channels > MAX_CHANNELS or time > 2000 or time * channels > MAX_CELLS:
@@ -55,9 +53,7 @@ def bench(
     configuration, hidden, processes = _PRESETS[model.lower()](time, channels)
     chosen = find_sampler(sampler, sampling_steps) or diffusion.DPMSolver()
     calls = processes * len(chosen.levels(configuration.process.schedule))
-    window = series.Window.from_values(
-        np.where(hidden, np.nan, np.random.default_rng(1).normal(size=hidden.shape))
-    )
+    window = series.Window.from_values(np.where(hidden, np.nan, np.random.default_rng(1).normal(size=hidden.shape)))
     params = parallel.compile_for_one_use(configuration.init)(jax.random.key(0), window)
     windows = jax.block_until_ready((series.stack([window]), params))[0]
 

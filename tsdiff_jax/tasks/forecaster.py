@@ -36,19 +36,12 @@ class Forecaster(Task):
     def __init__(self, horizon: int, **options: Any) -> None:
         check_count("horizon", horizon, 1)
         if horizon > MAX_HORIZON:
-            raise InputError(
-                f"The horizon is {horizon:,}, and the limit is {MAX_HORIZON:,}. Resample the table."
-            )
+            raise InputError(f"The horizon is {horizon:,}, and the limit is {MAX_HORIZON:,}. Resample the table.")
         self.horizon = int(horizon)
         super().__init__(**options)
 
     def predict(
-        self,
-        history: Table | None = None,
-        future: Table | None = None,
-        *,
-        num_samples: int = 100,
-        seed: int = 0,
+        self, history: Table | None = None, future: Table | None = None, *, num_samples: int = 100, seed: int = 0
     ) -> Samples:
         """Draw what follows each item's last row.
 
@@ -60,9 +53,7 @@ class Forecaster(Task):
         """
         items = self._items(history)
         known = self.schema.future_known(future, items, self.horizon)
-        return Samples(
-            self.continue_items(items, known, num_samples=num_samples, seed=seed), self.schema.targets
-        )
+        return Samples(self.continue_items(items, known, num_samples=num_samples, seed=seed), self.schema.targets)
 
     def window(
         self, history: Table | None = None, future: Table | None = None, *, item: Hashable = None
@@ -127,8 +118,7 @@ class Forecaster(Task):
                 "forecast from. Remove those rows."
             )
         values, past = (
-            np.pad(part, ((0, horizon), (0, 0)), constant_values=np.nan)
-            for part in (recent.values, recent.past)
+            np.pad(part, ((0, horizon), (0, 0)), constant_values=np.nan) for part in (recent.values, recent.past)
         )
         index = recent.index.append(self.schema.future_index(item, horizon))
         extended = dataclasses.replace(

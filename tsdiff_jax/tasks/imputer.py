@@ -49,9 +49,7 @@ class Imputer(Task):
         """Fill a table with the fitted columns. A long series is filled window by window, and each path is
         conditioned on its own earlier draws."""
         items = self.schema.split(table)
-        return Imputation(
-            self.fill_items(items, num_samples=num_samples, seed=seed), self.schema, table, items
-        )
+        return Imputation(self.fill_items(items, num_samples=num_samples, seed=seed), self.schema, table, items)
 
     def fill_items(self, items: Sequence[Item], *, num_samples: int, seed: int) -> list[Paths]:
         """Draw the missing cells of each of `items`."""
@@ -65,11 +63,7 @@ class Imputer(Task):
             jobs += [((place.wave, length, behind), filling, place) for place in places]
         jobs.sort(key=lambda job: job[0])
         with progress_bar("Sampling", len(jobs) * num_samples, quiet=self.quiet) as update:
-            options = {
-                "num_samples": num_samples,
-                "seed": seed,
-                "on_progress": lambda count: update(advance=count),
-            }
+            options = {"num_samples": num_samples, "seed": seed, "on_progress": lambda count: update(advance=count)}
             for (_, length, behind), group in itertools.groupby(jobs, key=lambda job: job[0]):
                 at_once = max(_VALUES_AT_ONCE // (num_samples * length * len(self.schema.targets)), 1)
                 while batch := [job[1:] for job in itertools.islice(group, at_once)]:
@@ -88,9 +82,7 @@ class Imputer(Task):
 
     def _mask(self) -> series.Mask:
         points, blocks = series.RandomMask(0.05, 0.6), series.BlockMask(channel_share=0.3)
-        return series.MixedMask(
-            (points, blocks, series.BlockMask(shared=True), series.HistoricalMask(points))
-        )
+        return series.MixedMask((points, blocks, series.BlockMask(shared=True), series.HistoricalMask(points)))
 
     def _calendar(self, schema: Schema, index: pd.Index) -> np.ndarray:
         # A forecast reads the shape of a day from its history; a gap's window may not hold a whole day.
@@ -136,9 +128,7 @@ class _Filling:
         """Return the window's first steps in each path, with that path's earlier draws in their gaps."""
         opening = np.tile(self.series.cut(place.start, place.start + steps).values, (len(self.draws), 1, 1))
         rows, channels = np.nonzero(self.missing[place.start : place.first])
-        opening[:, rows, channels] = self.draws[
-            :, self.before_step[place.start] : self.before_step[place.first]
-        ]
+        opening[:, rows, channels] = self.draws[:, self.before_step[place.start] : self.before_step[place.first]]
         return opening
 
     def keep(self, place: Placement, paths: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """The least and the greatest value that a draw may take in each channel."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -30,9 +31,7 @@ class Limits(NamedTuple):
         count = (~np.isnan(values)).sum(axis=0)
         low, high = _extremes(values)
         inferred = _unlimited(len(columns))
-        zeros_recur = (
-            sum((part == 0).sum(axis=0) > _ZERO_SHARE * len(part) for part in np.array_split(values, 10)) >= 5
-        )
+        zeros_recur = sum((part == 0).sum(axis=0) > _ZERO_SHARE * len(part) for part in np.array_split(values, 10)) >= 5
         inferred[0, (low == 0) & zeros_recur] = 0
         constant = (low == high) & (count >= _CONSTANT_COUNT)
         inferred[:, constant] = low[constant]
@@ -48,9 +47,7 @@ class Limits(NamedTuple):
         low, high = self.inferred
         kinds = {"floor of zero": (low == 0) & (high > 0), "constant": low == high}
         return [
-            f"{kind}: {listing(columns[number] for number in np.flatnonzero(which))}"
-            for kind, which in kinds.items()
-            if which.any()
+            f"{kind}: {listing(itertools.compress(columns, which))}" for kind, which in kinds.items() if which.any()
         ]
 
 
@@ -70,14 +67,11 @@ def _declare(bounds: Bounds, columns: Sequence[Label]) -> np.ndarray:
     for name, pair in pairs.items():
         try:
             low, high = (
-                endless if end is None else float(end)
-                for end, endless in zip(pair, (-np.inf, np.inf), strict=True)
+                endless if end is None else float(end) for end, endless in zip(pair, (-np.inf, np.inf), strict=True)
             )
         except (TypeError, ValueError):
             low = high = np.nan
         if not low <= high:
-            raise InputError(
-                f"bounds must be (low, high) with low <= high, and None for no limit; got {pair!r}."
-            )
+            raise InputError(f"bounds must be (low, high) with low <= high, and None for no limit; got {pair!r}.")
         declared[:, list(columns).index(require_column(names, name, "bounded").name)] = low, high
     return declared

@@ -21,11 +21,7 @@ _COLOUR = "tab:blue"
 
 
 def plot_samples(
-    items: Sequence[Paths],
-    columns: list[Label],
-    truth: Table | None,
-    shown: Sequence[Label] | None,
-    paths: int,
+    items: Sequence[Paths], columns: list[Label], truth: Table | None, shown: Sequence[Label] | None, paths: int
 ) -> Figure:
     names = pd.DataFrame(columns=columns)
     asked = [shown] if isinstance(shown, str | int) else shown or columns
@@ -44,11 +40,7 @@ def plot_samples(
             _fan(axis, view, paths)
             if item.before is not None:
                 axis.plot(
-                    item.before.index,
-                    item.before.values[:, channel],
-                    color="black",
-                    linewidth=1,
-                    label="observed",
+                    item.before.index, item.before.values[:, channel], color="black", linewidth=1, label="observed"
                 )
             if (frame := real.get(as_key(item.id), real.get(as_key(None)))) is not None:
                 known = frame[columns[channel]].reindex(view.index).where(np.isnan(view.given[:, 0]))
@@ -84,17 +76,10 @@ def _in_view(item: Paths, channel: int) -> Paths:
         taper = np.hanning(_MOST_STEPS)
         steps = np.convolve(begins, taper, "valid").argmax() + np.arange(_MOST_STEPS)
     cell_numbers = (np.cumsum(missing) - 1).reshape(missing.shape)[steps, channel][missing[steps, channel]]
-    scaler = replace(
-        item.scaler, location=item.scaler.location[[channel]], scale=item.scaler.scale[[channel]]
-    )
+    scaler = replace(item.scaler, location=item.scaler.location[[channel]], scale=item.scaler.scale[[channel]])
     given, draws = item.given[steps][:, [channel]], item.draws[:, cell_numbers]
     return replace(
-        item,
-        index=item.index[steps],
-        given=given,
-        draws=draws,
-        scaler=scaler,
-        limits=item.limits[:, [channel]],
+        item, index=item.index[steps], given=given, draws=draws, scaler=scaler, limits=item.limits[:, [channel]]
     )
 
 
@@ -107,13 +92,9 @@ def _fan(axis: Axes, view: Paths, paths: int) -> None:
             axis.fill_between(view.index, bottom, top, color=_COLOUR, alpha=alpha, linewidth=0, label=label)
     for path in view.values(slice(paths))[..., 0]:
         axis.plot(view.index, path, color=_COLOUR, alpha=0.5, linewidth=0.5, label="paths")
-    axis.plot(
-        view.index, median, color=_COLOUR, linewidth=1.5, marker="_" * (len(median) == 1), label="median"
-    )
+    axis.plot(view.index, median, color=_COLOUR, linewidth=1.5, marker="_" * (len(median) == 1), label="median")
     if view.before is None:
-        axis.plot(
-            view.index, view.given[:, 0], ".-", color="black", linewidth=1, markersize=2, label="observed"
-        )
+        axis.plot(view.index, view.given[:, 0], ".-", color="black", linewidth=1, markersize=2, label="observed")
 
 
 def plot_calibration(ranks: np.ndarray, by_lead: pd.DataFrame) -> Figure:
@@ -123,9 +104,7 @@ def plot_calibration(ranks: np.ndarray, by_lead: pd.DataFrame) -> Figure:
     overall.plot(levels, np.searchsorted(np.sort(ranks), levels) / len(ranks), color=_COLOUR)
     overall.set(xlabel="forecast quantile", ylabel="share of the truth below it")
     for level, colour in ((80, "tab:orange"), (90, _COLOUR)):
-        ahead.plot(
-            by_lead.index, by_lead[f"coverage_{level}"], ".-", color=colour, label=f"{level} % interval"
-        )
+        ahead.plot(by_lead.index, by_lead[f"coverage_{level}"], ".-", color=colour, label=f"{level} % interval")
         ahead.axhline(level / 100, linestyle=":", color=colour)
     ahead.set(xlabel="steps ahead", ylabel="coverage", ylim=(0, 1.02))
     ahead.legend(frameon=False)

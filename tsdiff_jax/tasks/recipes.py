@@ -62,20 +62,14 @@ def _batch(cells_wanted: int, cells_in_window: int, most: int = 64) -> int:
 
 def _updates(most: int, shape: Shape) -> int:
     """Small tables are learned, and then overfitted, in fewer updates."""
-    return int(np.clip(10 * math.sqrt(shape.rows * shape.channels), most // 10, most))
+    return int(np.clip(25 * math.sqrt(shape.rows * shape.channels), most // 10, most))
 
 
 def _residual_forecaster(shape: Shape) -> Recipe:
     horizon = shape.horizon
     longest_season = max((1, *(season for season in shape.seasons if season <= 1008)))
     history = shape.history(
-        max(
-            96,
-            min(4 * horizon, 2048),
-            28 * shape.cycle * (shape.cycle <= 24),
-            2 * longest_season,
-            7 * shape.cycle,
-        )
+        max(96, min(4 * horizon, 2048), 28 * shape.cycle * (shape.cycle <= 24), 2 * longest_season, 7 * shape.cycle)
     )
     seasons = tuple(season for season in shape.seasons if season < history)
     cases = shape.rows / horizon  # forecasts that share no error
@@ -89,11 +83,9 @@ def _residual_forecaster(shape: Shape) -> Recipe:
         trust=cases / (cases + 100),
     )
     # With few cases there is nothing to hold out, and so no way to tell learning from memorising.
-    updates = _updates(3000, shape) if cases >= 20 and shape.rows >= 200 else 0
+    updates = _updates(4000, shape) if cases >= 20 and shape.rows >= 200 else 0
     batch = _batch(256 * 24, shape.channels * max(horizon, 24), most=128)
-    return Recipe(
-        model, history + horizon, Settings(updates, batch, learning_rate=2e-3, weight_decay=0.1, patience=5)
-    )
+    return Recipe(model, history + horizon, Settings(updates, batch, learning_rate=2e-3, weight_decay=0.1, patience=5))
 
 
 def _residual_imputer(shape: Shape) -> Recipe:
@@ -111,7 +103,7 @@ def _residual_imputer(shape: Shape) -> Recipe:
         cells=cells,
     )
     updates = _updates(1500, shape) if shape.rows >= 6 * length else 0
-    settings = Settings(updates, _batch(16_000, length * channels), learning_rate=1e-2, validation_windows=64)
+    settings = Settings(updates, _batch(16_000, length * channels), learning_rate=2e-3, validation_windows=64)
     return Recipe(model, length, settings, longest_window=min(2**16 // channels, 8192))
 
 
@@ -119,11 +111,7 @@ def _recurrent(kind: type, updates: int) -> Callable[[Shape], Recipe]:
     def recipe(shape: Shape) -> Recipe:
         room = shape.history(shape.longest)
         context = shape.context or max(min(max(shape.horizon, shape.cycle), 48, room // 2), 1)
-        lags = {
-            1,
-            2,
-            *(lag for season in shape.seasons for lag in (season, season + 1) if lag + context <= room),
-        }
+        lags = {1, 2, *(lag for season in shape.seasons for lag in (season, season + 1) if lag + context <= room)}
         model = kind(horizon=shape.horizon, context=context, lags=tuple(sorted(lags)))
         batch = _batch(5400, shape.horizon * shape.channels, most=32)
         return Recipe(model, model.history + shape.horizon, Settings(_updates(updates, shape), batch))
@@ -164,9 +152,7 @@ def check_model(model: Any, horizon: int) -> None:
     elif isinstance(model, models.ForecastOnly) and model.horizon != horizon:
         if not horizon:
             raise InputError(f"{type(model).__name__} cannot {task}. Choose from {', '.join(able)}.")
-        raise InputError(
-            f"The model's horizon is {model.horizon}, but the task's is {horizon}. Make them equal."
-        )
+        raise InputError(f"The model's horizon is {model.horizon}, but the task's is {horizon}. Make them equal.")
 
 
 def find_recipe(model: Any, shape: Shape) -> Recipe:
@@ -193,9 +179,7 @@ def find_sampler(sampler: str | diffusion.Sampler | None, steps: int | None) -> 
     """Return the sampler that the two options ask for, or None for the model's own."""
     if isinstance(sampler, diffusion.Sampler):
         if steps is not None:
-            raise InputError(
-                "Give sampling_steps with a sampler's name only. A sampler object has num_steps."
-            )
+            raise InputError("Give sampling_steps with a sampler's name only. A sampler object has num_steps.")
         return sampler
     if sampler is None and steps is None:
         return None

@@ -78,9 +78,7 @@ class Samples:
         Without an id column, `unique_id` is the channel's name. Items with several channels add `variable`.
         """
         wanted = {"median": 0.5} | interval_quantiles(level) | {f"q-{q:g}": q for q in _listed(quantiles)}
-        statistics = [
-            np.concatenate([one.mean()[None], one.quantiles(list(wanted.values()))]) for one in self.paths
-        ]
+        statistics = [np.concatenate([one.mean()[None], one.quantiles(list(wanted.values()))]) for one in self.paths]
         return self._keys().assign(**dict(zip(["mean", *wanted], _by_row(statistics), strict=True)))
 
     def paths_frame(self) -> pd.DataFrame:
@@ -91,9 +89,7 @@ class Samples:
         rows = keys.iloc[np.tile(np.arange(len(keys)), self.num_samples)].reset_index(drop=True)
         return rows.assign(sample=np.repeat(np.arange(self.num_samples), len(keys)), value=values.ravel())
 
-    def plot(
-        self, truth: Table | None = None, *, columns: Sequence[Label] | None = None, paths: int = 3
-    ) -> "Figure":
+    def plot(self, truth: Table | None = None, *, columns: Sequence[Label] | None = None, paths: int = 3) -> "Figure":
         """Draw the median, the 50 % and 90 % bands and a few paths, for the first 8 series.
 
         Args:
@@ -108,9 +104,7 @@ class Samples:
     @property
     def _only(self) -> Paths:
         if len(self.paths) > 1:
-            raise InputError(
-                f"These samples hold {len(self.paths)} items. Pick one, as in samples[{self.ids[0]!r}]."
-            )
+            raise InputError(f"These samples hold {len(self.paths)} items. Pick one, as in samples[{self.ids[0]!r}].")
         return self.paths[0]
 
     def _wide(self, statistic: Callable[[Paths], np.ndarray]) -> pd.DataFrame:
@@ -125,15 +119,13 @@ class Samples:
         times = first.append(others)
         if self.ids == [None]:
             return pd.DataFrame({"unique_id": variable, "ds": times})
-        keys = pd.DataFrame(
-            {"unique_id": pd.Index(self.ids).repeat(len(self.columns)).repeat(lengths), "ds": times}
-        )
+        keys = pd.DataFrame({"unique_id": pd.Index(self.ids).repeat(len(self.columns)).repeat(lengths), "ds": times})
         return keys.assign(variable=variable) if len(self.columns) > 1 else keys
 
 
 def interval_quantiles(level: Levels) -> dict[str, float]:
     """Return the ends of central intervals that hold `level` per cent, by column name."""
-    ends = {}
+    ends: dict[str, float] = {}
     for percent in _listed(level):
         if not 1 <= percent < 100:
             raise InputError(f"A level is a percentage from 1 to below 100, such as 90; got {percent}.")

@@ -34,9 +34,7 @@ def write(folder: str | Path, description: dict[str, Any], arrays: dict[str, Any
     folder = Path(folder)
     check_folder(folder)
     older, name = _description(folder), f"arrays-{uuid.uuid4().hex[:8]}.npz"
-    text = json.dumps(
-        {_VERSION_KEY: FORMAT_VERSION, "arrays": name, **description}, indent=1, default=_to_json
-    )
+    text = json.dumps({_VERSION_KEY: FORMAT_VERSION, "arrays": name, **description}, indent=1, default=_to_json)
     with atomic_path(folder / name) as temporary:
         folder.mkdir(parents=True, exist_ok=True)
         np.savez(temporary, allow_pickle=False, **flatten_dict(arrays, sep="/"))
@@ -62,9 +60,7 @@ def read(folder: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
         with np.load(folder / Path(description["arrays"]).name, allow_pickle=False) as arrays:
             return description, unflatten_dict(dict(arrays), sep="/")
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"The arrays of the model in {folder} are damaged ({error}). Save it again."
-        ) from error
+        raise InputError(f"The arrays of the model in {folder} are damaged ({error}). Save it again.") from error
 
 
 def configuration(saved: Any, custom: Sequence[type]) -> Any:
@@ -77,19 +73,15 @@ def configuration(saved: Any, custom: Sequence[type]) -> Any:
     exported = (getattr(module, name) for module in (diffusion, models, training) for name in module.__all__)
     classes = {kind.__name__: kind for kind in (*exported, *custom) if dataclasses.is_dataclass(kind)}
     if saved["class"] not in classes:
-        raise InputError(
-            f"The model uses your own class {saved['class']}. Pass it: load(path, custom=[...])."
-        )
-    return classes[saved["class"]](**fields)  # type: ignore[operator]
+        raise InputError(f"The model uses your own class {saved['class']}. Pass it: load(path, custom=[...]).")
+    return classes[saved["class"]](**fields)
 
 
 def _to_json(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if not dataclasses.is_dataclass(value):
-        raise InputError(
-            f"{value!r} cannot be saved. A configuration holds only dataclasses and plain values."
-        )
+        raise InputError(f"{value!r} cannot be saved. A configuration holds only dataclasses and plain values.")
     return {"class": type(value).__name__} | {
         field.name: getattr(value, field.name) for field in dataclasses.fields(value)
     }

@@ -102,12 +102,7 @@ class Task:
         self.checkpoint_dir, self.quiet = checkpoint_dir, quiet
         self._roles = Roles(target, known, past, static, id_col, time_col, day_first)
         self._choice, self._context, self._bounds = model, context, bounds
-        chosen = {
-            "train_steps": train_steps,
-            "learning_rate": learning_rate,
-            "batch_size": batch_size,
-            "seed": seed,
-        }
+        chosen = {"train_steps": train_steps, "learning_rate": learning_rate, "batch_size": batch_size, "seed": seed}
         self._settings: dict[str, Any] = {name: value for name, value in chosen.items() if value is not None}
         self._state: Fitted | None = None
 
@@ -162,9 +157,7 @@ class Task:
         units = Units.fit(items, self._scaler_count)
         sources = training.split_windows(
             [
-                units.series(
-                    item, self._calendar(schema, item.index), units.scaler(item), limits.given(item.values)
-                )
+                units.series(item, self._calendar(schema, item.index), units.scaler(item), limits.given(item.values))
                 for item in items
             ],
             length=recipe.length,
@@ -177,9 +170,7 @@ class Task:
                 *sources,
                 settings,
                 checkpoint_dir=self.checkpoint_dir,
-                on_progress=lambda done, loss: update(
-                    completed=done, description=f"Training, loss {loss:.3f}"
-                ),
+                on_progress=lambda done, loss: update(completed=done, description=f"Training, loss {loss:.3f}"),
             )
         history = tuple(item.last(recipe.length) for item in items) if self.horizon else ()
         self._state = Fitted(schema, units, limits, recipe._replace(settings=settings), trained, history)
@@ -199,19 +190,14 @@ class Task:
         description = {
             "task": next(kind.__name__ for kind in type(self).__mro__ if Task in kind.__bases__),
             "horizon": self.horizon,
-            "options": {"model": self._choice, "context": self._context, "sampler": self.sampler}
-            | self._settings,
+            "options": {"model": self._choice, "context": self._context, "sampler": self.sampler} | self._settings,
             "bounds": list(bounds.items()) if isinstance(bounds, Mapping) else bounds,
             "bounds_by_column": isinstance(bounds, Mapping),
             "recipe": fitted.recipe._asdict(),
             "schema": fitted.schema.to_json(),
             "units": units,
         }
-        arrays = {
-            "trained": fitted.trained._asdict(),
-            "limits": fitted.limits._asdict(),
-            "units": unit_arrays,
-        }
+        arrays = {"trained": fitted.trained._asdict(), "limits": fitted.limits._asdict(), "units": unit_arrays}
         if fitted.history:
             description["history_ids"], arrays["history"] = Item.to_saved(fitted.history)
         saving.write(folder, description, arrays)
@@ -238,11 +224,9 @@ class Task:
                 f"The history is too short {purpose}: the longest series has {rows.max()} rows with values, "
                 f"and {needed + max(self.horizon, 1)} are needed."
             )
-        longest = items[rows.argmax()]
+        longest = items[int(rows.argmax())]
         if self._context and self._context > len(longest.index):
-            raise InputError(
-                f"context is {self._context}, but the longest series has {len(longest.index)} steps."
-            )
+            raise InputError(f"context is {self._context}, but the longest series has {len(longest.index)} steps.")
         seasons = schema.seasons or series.find_seasons(longest.values)
         missing = sum(gap.sum() for gap in gaps) / sum(gap.size for gap in gaps)
         sizes = len(schema.targets), int(rows.sum()), len(longest.index), float(missing)
@@ -294,10 +278,7 @@ def load(folder: str | Path, *, custom: Sequence[type] = ()) -> Any:
             {name: saving.configuration(value, custom) for name, value in described[part].items()}
             for part in ("options", "recipe")
         )
-        roles = {
-            name: getattr(schema, name)
-            for name in ("known", "past", "static", "id_col", "time_col", "day_first")
-        }
+        roles = {name: getattr(schema, name) for name in ("known", "past", "static", "id_col", "time_col", "day_first")}
         bounds = dict(described["bounds"]) if described["bounds_by_column"] else described["bounds"]
         kind: Any = {kind.__name__: kind for kind in Task.__subclasses__()}[described["task"]]
         horizon = [described["horizon"]] if described["horizon"] else []

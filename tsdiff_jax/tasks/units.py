@@ -31,8 +31,7 @@ class Units:
     @classmethod
     def fit(cls, items: Sequence[Item], least_count: int) -> "Units":
         shared = {
-            name: Scaler.fit(np.vstack([getattr(item, name) for item in items]))
-            for name in ("values", *_COVARIATES)
+            name: Scaler.fit(np.vstack([getattr(item, name) for item in items])) for name in ("values", *_COVARIATES)
         }
         unfitted = cls({}, shared, least_count)
         return cls({as_key(item.id): unfitted.scaler(item) for item in items}, shared, least_count)
@@ -49,9 +48,7 @@ class Units:
         # A value on a limit is shown a little beyond it. Draws near it are then clipped to exactly the limit,
         # so a night's solar power or a day without sales comes out as 0 and not as 0.003.
         beyond = (item.values == limits[1]).astype(np.float32) - (item.values == limits[0])
-        return Series(
-            scaler.standardise(item.values) + _OVERSHOOT * beyond, np.hstack([known, calendar]), past, static
-        )
+        return Series(scaler.standardise(item.values) + _OVERSHOOT * beyond, np.hstack([known, calendar]), past, static)
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         arrays = {name: np.stack([scaler.location, scaler.scale]) for name, scaler in self.shared.items()}
@@ -62,7 +59,5 @@ class Units:
     def from_saved(cls, described: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Units":
         by_item = {key: Scaler(*pair) for key, pair in zip(described["ids"], arrays["by_item"], strict=True)}
         return cls(
-            by_item,
-            {name: Scaler(*arrays[name]) for name in ("values", *_COVARIATES)},
-            described["least_count"],
+            by_item, {name: Scaler(*arrays[name]) for name in ("values", *_COVARIATES)}, described["least_count"]
         )

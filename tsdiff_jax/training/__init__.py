@@ -5,4 +5,4 @@ from tsdiff_jax.training.settings import Settings
 from tsdiff_jax.training.updates import Examples
 from tsdiff_jax.training.windows import Pool, WindowSource, split_windows
 
-__all__ = ["Examples", "Settings", "Trained", "Pool", "WindowSource", "split_windows", "train"]
+__all__ = ["Examples", "Pool", "Settings", "Trained", "WindowSource", "split_windows", "train"]

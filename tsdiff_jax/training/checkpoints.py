@@ -31,9 +31,7 @@ def restore(folder: Path, state: Any) -> Any:
     with _checkpointer(folder) as checkpointer:
         if checkpointer.latest is None:
             return state
-        return jax.tree.unflatten(
-            jax.tree.structure(state), checkpointer.load(None, _flatten(state))["leaves"]
-        )
+        return jax.tree.unflatten(jax.tree.structure(state), checkpointer.load(None, _flatten(state))["leaves"])
 
 
 def _flatten(state: Any) -> dict[str, list[np.ndarray]]:
@@ -45,6 +43,4 @@ def _checkpointer(folder: Path) -> Any:
     from orbax.checkpoint import v1 as ocp  # slow to import, and short runs never get here
 
     keep_one = ocp.training.preservation_policies.LatestN(1)
-    return ocp.training.Checkpointer(
-        folder.resolve(), preservation_policy=keep_one, cleanup_tmp_directories=True
-    )
+    return ocp.training.Checkpointer(folder.resolve(), preservation_policy=keep_one, cleanup_tmp_directories=True)

@@ -86,13 +86,10 @@ def train(
                 params = stage.fit(params, draw_windows(source, stage_key, stage.cells))
         elif budget:
             learned = _prepared(stage, params, examples, stage_key, stage.cells)
-            judged = _prepared(
-                stage, params, validation, stage_key, settings.validation_windows * window.values.size
-            )
+            judged = _prepared(stage, params, validation, stage_key, settings.validation_windows * window.values.size)
             # Without the seed, which arrives as a key, runs that differ only in it share their compiled code.
-            updater = Updater(
-                stage.loss, stage.moves or tuple(params), replace(settings, seed=0), budget, window_bytes
-            )
+            its_settings = replace(settings, seed=0, learning_rate=stage.pace * settings.learning_rate)
+            updater = Updater(stage.loss, stage.moves or tuple(params), its_settings, budget, window_bytes)
             report = functools.partial(_report, on_progress, int(budgets[:number].sum()))
             folder = Path(run, f"stage_{number}") if run else None
             params, *losses = _descend(updater, params, learned, judged, stage_key, folder, report)
@@ -115,9 +112,7 @@ def _initialise(model: Model, key: Array, examples: Examples) -> Params:
 def _prepared(stage: Descent, params: Params, source: Examples | None, key: Array, cells: int) -> Any:
     if source is None or stage.prepare is None:
         return source
-    return Pool(
-        draw_windows(source, key, cells, functools.partial(parallel.map_windows, stage.prepare, params))
-    )
+    return Pool(draw_windows(source, key, cells, functools.partial(parallel.map_windows, stage.prepare, params)))
 
 
 def _descend(
@@ -141,12 +136,10 @@ def _descend(
         losses = state.validation_losses.copy()
         losses[state.done] = validate(state.weights.averaged, params, validation, validation_key)
         improved = losses[state.done] <= np.nanmin(losses)
-        return state._replace(
-            best=state.weights.averaged if improved else state.best, validation_losses=losses
-        )
+        return state._replace(best=state.weights.averaged if improved else state.best, validation_losses=losses)
 
     def patient(state: _State) -> bool:
-        return (
+        return bool(
             validation is None
             or state.done - np.nanargmin(state.validation_losses) < updater.settings.patience * period
         )
@@ -159,14 +152,11 @@ def _descend(
     stride, saved_at, saved = 1, time.monotonic(), False
     try:
         while state.done < updater.updates and patient(state):
-            began, next_validation = (
-                time.monotonic(),
-                min((state.done // period + 1) * period, updater.updates),
-            )
+            began, next_validation = (time.monotonic(), min((state.done // period + 1) * period, updater.updates))
             stop = min(state.done + stride, next_validation)
             weights = advance(state.weights, params, examples, batch_key, state.done, stop)
             losses = np.asarray(weights.losses)[:stop]
-            _check_convergence(losses, updater.settings)
+            _check_convergence(losses)
             stride = max(int((stop - state.done) * _DISPATCH_SECONDS / (time.monotonic() - began + 1e-3)), 1)
             moved = state._replace(weights=weights, done=stop)
             state = judged(moved) if stop == next_validation else moved
@@ -185,11 +175,11 @@ def _descend(
     return Trained(best, losses, state.validation_losses[1 : state.done + 1])
 
 
-def _check_convergence(losses: np.ndarray, settings: Settings) -> None:
+def _check_convergence(losses: np.ndarray) -> None:
     # Medians, so that one batch with an outlier is not taken for divergence.
     recent = np.median(losses[-20:])
     if not np.isfinite(losses).all() or (len(losses) > 4 and recent > _BLOW_UP * max(abs(losses[0]), 1)):
         raise DivergenceError(
             f"Training diverged: the loss went from {losses[0]:.3g} to {losses[-1]:.3g} in {len(losses)} updates. "
-            f"Lower the learning rate ({settings.learning_rate:g}), or look for extreme values in the data."
+            f"Lower the learning rate, or look for extreme values in the data."
         )

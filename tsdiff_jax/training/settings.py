@@ -36,14 +36,7 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in (
-            "batch_size",
-            "learning_rate",
-            "clip_norm",
-            "validations",
-            "validation_windows",
-            "patience",
-        ):
+        for name in ("batch_size", "learning_rate", "clip_norm", "validations", "validation_windows", "patience"):
             if not getattr(self, name) > 0:
                 raise InputError(f"{name} must be positive, got {getattr(self, name)}.")
         if self.train_steps < 0:
@@ -54,6 +47,4 @@ class Settings:
     def optimiser(self, updates: int) -> optax.GradientTransformation:
         peak = self.learning_rate
         rate = optax.warmup_cosine_decay_schedule(peak / 20, peak, updates // 20, updates, peak / 50)
-        return optax.chain(
-            optax.clip_by_global_norm(self.clip_norm), optax.adamw(rate, weight_decay=self.weight_decay)
-        )
+        return optax.chain(optax.clip_by_global_norm(self.clip_norm), optax.adamw(rate, weight_decay=self.weight_decay))

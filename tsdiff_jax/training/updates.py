@@ -62,9 +62,7 @@ class Updater:
                 (loss, cells), gradient = jax.value_and_grad(total, has_aux=True)(weights.current)
                 return (loss, gradient), cells
 
-            loss, gradient = self._mean_over_batch(
-                objective, jax.random.fold_in(key, number), self.settings.batch_size
-            )
+            loss, gradient = self._mean_over_batch(objective, jax.random.fold_in(key, number), self.settings.batch_size)
             change, optimiser_state = optimiser.update(gradient, weights.optimiser, weights.current)
             current: Any = optax.apply_updates(weights.current, change)
             decay = jnp.minimum(self.settings.average_decay, (1 + number) / (10 + number))
@@ -100,9 +98,7 @@ class Updater:
         """Sum `objective` over this device's chunks of a batch, then over the devices, and divide by its count."""
         share = -(-batch_size // self.mesh().size)
         chunks, size = parallel.split_evenly(share, parallel.chunk_size(self.window_bytes, gradients=True))
-        numbers = (jax.lax.axis_index(parallel.AXIS) * chunks * size + jnp.arange(chunks * size)).reshape(
-            chunks, size
-        )
+        numbers = (jax.lax.axis_index(parallel.AXIS) * chunks * size + jnp.arange(chunks * size)).reshape(chunks, size)
 
         def of_chunk(numbers: Array) -> Any:
             return objective(jax.vmap(jax.random.fold_in, (None, 0))(key, numbers), numbers < batch_size)
@@ -119,12 +115,7 @@ class Updater:
 @functools.lru_cache(maxsize=16)
 def compiled(updater: Updater) -> list[Callable[..., Any]]:
     """Return `advance` and `validate`. Every device holds all arguments and picks its own part of each batch."""
-    everywhere: dict[str, Any] = {
-        "mesh": updater.mesh(),
-        "in_specs": jax.P(),
-        "out_specs": jax.P(),
-        "check_vma": False,
-    }
+    everywhere: dict[str, Any] = {"mesh": updater.mesh(), "in_specs": jax.P(), "out_specs": jax.P(), "check_vma": False}
     return [
         parallel.compile_for_device(jax.shard_map(method, **everywhere))
         for method in (updater.advance, updater.validate)

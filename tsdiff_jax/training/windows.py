@@ -47,9 +47,7 @@ class WindowSource(struct.PyTreeNode):
         rows, owner = last_row + jnp.arange(1 - self.length, 1), self.rows.owner[last_row]
         inside = (rows >= 0) & (self.rows.owner[rows] == owner)
         values, known, past = (jnp.where(inside[:, None], table[rows], jnp.nan) for table in self.rows[:3])
-        return Series(values, known, past, self.rows.static[owner]).window(
-            inside[:, None] & jnp.isnan(values)
-        )
+        return Series(values, known, past, self.rows.static[owner]).window(inside[:, None] & jnp.isnan(values))
 
 
 class Pool(struct.PyTreeNode):
@@ -72,9 +70,7 @@ def draw_windows(
     batch_cells = jax.eval_shape(examples.draw, key).values.size * _DRAWN_AT_ONCE
     batches = np.arange(np.clip(cells // batch_cells, 1, _MOST_DRAWN // _DRAWN_AT_ONCE))
     parts = np.array_split(batches, min(-(-cells // _CELLS_AT_ONCE), len(batches)))
-    return _join(
-        [then(_join([_draw_batch(examples, key, number) for number in part.tolist()])) for part in parts]
-    )
+    return _join([then(_join([_draw_batch(examples, key, number) for number in part.tolist()])) for part in parts])
 
 
 def _join(stacks: list[Any]) -> Any:
@@ -115,19 +111,16 @@ def split_windows(
         else:
             (validation if number % 10 == 9 else training).append(first + ends)
         first += size
-    training_ends, validation_ends = (
-        np.concatenate([np.zeros(0, int), *ends]) for ends in (training, validation)
-    )
+    training_ends, validation_ends = (np.concatenate([np.zeros(0, int), *ends]) for ends in (training, validation))
     if not training_ends.size:
-        raise InputError(
-            f"No series has values enough for one training window of {span} steps and its history."
-        )
+        raise InputError(f"No series has values enough for one training window of {span} steps and its history.")
 
     owner = np.repeat(np.arange(len(series)), [len(one.values) for one in series])
     values, known, past, static = zip(*series, strict=True)
     tables = np.concatenate(values), np.concatenate(known), np.concatenate(past), owner, np.stack(static)
     last_rows = np.concatenate([training_ends, validation_ends]) - 1
-    source = WindowSource(*jax.device_put((_Rows(*tables), last_rows)), (0, len(training_ends)), length, mask)
+    rows = _Rows(*jax.device_put(tables))
+    source = WindowSource(rows, jax.device_put(last_rows), (0, len(training_ends)), length, mask)
     held_out = source.replace(choices=(len(training_ends), len(last_rows)))
     return source, held_out if validation_ends.size else None
 

@@ -32,9 +32,7 @@ def import_csdi(state_dict: Mapping[str, Any], *, heads: int = 8) -> tuple[CSDI,
     conditional = len(first["kernel"]) == 2
     side = state.dense(*(f"{block}.cond_projection" for block in blocks))
     time_width = len(side["kernel"]) - identities.shape[1] - conditional
-    by_time, by_channel, if_observed = jnp.split(
-        side["kernel"], [time_width, time_width + identities.shape[1]]
-    )
+    by_time, by_channel, if_observed = jnp.split(side["kernel"], [time_width, time_width + identities.shape[1]])
 
     model = CSDI.paper(
         len(identities),
@@ -47,9 +45,7 @@ def import_csdi(state_dict: Mapping[str, Any], *, heads: int = 8) -> tuple[CSDI,
         channel_width=identities.shape[1],
     )
     if len(codes) != model.process.schedule.num_levels:
-        raise InputError(
-            f"The checkpoint has {len(codes)} noise levels; only the paper's schedule of 50 is imported."
-        )
+        raise InputError(f"The checkpoint has {len(codes)} noise levels; only the paper's schedule of 50 is imported.")
     network = {
         "level": state.level_embedding("diffmodel.", blocks),
         "side": {
@@ -78,10 +74,7 @@ def _block(state: StateDict, name: str) -> Params:
 
 
 def _transformer_layer(state: StateDict, name: str) -> Params:
-    stacked = {
-        "kernel": state[f"{name}.self_attn.in_proj_weight"].T,
-        "bias": state[f"{name}.self_attn.in_proj_bias"],
-    }
+    stacked = {"kernel": state[f"{name}.self_attn.in_proj_weight"].T, "bias": state[f"{name}.self_attn.in_proj_bias"]}
     return {
         "attention": split_outputs(stacked, "query", "key", "value")
         | {"out": state.dense(f"{name}.self_attn.out_proj")},

@@ -67,9 +67,7 @@ class CSDI:
         if self.width % self.heads:
             raise InputError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
         if self.first_stage and not self.conditional:
-            raise InputError(
-                "A first stage reads the observations, so conditional=False needs first_stage=None."
-            )
+            raise InputError("A first stage reads the observations, so conditional=False needs first_stage=None.")
 
     @classmethod
     def paper(cls, channels: int | None = None, **changes: Any) -> "CSDI":
@@ -104,10 +102,7 @@ class CSDI:
         return params | {"network": {name: part["params"] for name, part in parts.items()}}
 
     def stages(self) -> tuple[Stage, ...]:
-        return (
-            *(self.first_stage.stages() if self.first_stage else ()),
-            Descent(self.loss, moves=("network",)),
-        )
+        return (*(self.first_stage.stages() if self.first_stage else ()), Descent(self.loss, moves=("network",)))
 
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
         check_inputs(params["inputs"], window)
@@ -142,9 +137,7 @@ class CSDI:
             return self.process.estimate(network, noisy, level)
 
         sampler = sampler or (diffusion.DDPM() if self.learned_variance else None)
-        clean = diffusion.sample(
-            key, denoise, window.values.shape, schedule=self.process.schedule, sampler=sampler
-        )
+        clean = diffusion.sample(key, denoise, window.values.shape, schedule=self.process.schedule, sampler=sampler)
         return window.complete(guess.decode(clean))
 
     def footprint(self, window: Window) -> Footprint:
@@ -175,11 +168,8 @@ class CSDI:
         shown, observed, features = jax.tree.map(
             lambda cells: cells[:, columns], (window.shown, window.observed, guess.features)
         )
-        side = self._side_encoder(channels).apply(
-            {"params": weights["side"]},
-            window.times,
-            covariate_features(window),
-            jnp.arange(channels)[columns],
+        side: Any = self._side_encoder(channels).apply(
+            {"params": weights["side"]}, window.times, covariate_features(window), jnp.arange(channels)[columns]
         )
         codes = jax.lax.stop_gradient(params["level_codes"])
         biases: Any = self._level_embedding().apply({"params": weights["level"]}, codes)
@@ -216,18 +206,10 @@ class CSDI:
 
     def _side_encoder(self, channels: int) -> SideEncoder:
         places = 2 * self.blocks + self.side_at_input
-        return SideEncoder(
-            channels, places, self.width, self.time_width, self.channel_width, self.conditional
-        )
+        return SideEncoder(channels, places, self.width, self.time_width, self.channel_width, self.conditional)
 
     def _backbone(self) -> Backbone:
         outputs = 1 + self.learned_variance
         return Backbone(
-            self.width,
-            self.blocks,
-            self.heads,
-            self.linear_attention,
-            self.dropout,
-            self.side_at_input,
-            outputs,
+            self.width, self.blocks, self.heads, self.linear_attention, self.dropout, self.side_at_input, outputs
         )

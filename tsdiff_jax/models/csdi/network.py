@@ -20,11 +20,7 @@ class Side(NamedTuple):
     if_observed: Array
 
     def at(self, place: int, observed: Array) -> Array:
-        return (
-            self.by_time[place][:, None]
-            + self.by_channel[place]
-            + observed[..., None] * self.if_observed[place]
-        )
+        return self.by_time[place][:, None] + self.by_channel[place] + observed[..., None] * self.if_observed[place]
 
 
 class SideEncoder(nn.Module):
@@ -42,17 +38,13 @@ class SideEncoder(nn.Module):
         fan_in = self.time_width + self.channel_width + self.conditional
 
         def project(name: str, features: Array, fan_in: int | None = fan_in) -> Array:
-            flat = Dense(self.places * self.width, "he", use_bias=name == "time", fan_in=fan_in, name=name)(
-                features
-            )
+            flat = Dense(self.places * self.width, "he", use_bias=name == "time", fan_in=fan_in, name=name)(features)
             return jnp.moveaxis(flat.reshape(-1, self.places, self.width), 1, 0)
 
         by_time = project("time", time_codes(times, self.time_width))
         if covariates.size:
             by_time += project("covariates", covariates, fan_in=8 * covariates.shape[1])
-        identities = self.param(
-            "identities", nn.initializers.normal(1.0), (self.channels, self.channel_width)
-        )
+        identities = self.param("identities", nn.initializers.normal(1.0), (self.channels, self.channel_width))
         if_observed = project("observed", jnp.ones(1)) if self.conditional else jnp.zeros((self.places, 1, 1))
         return Side(by_time, project("channel", identities[channel_ids]), if_observed)
 
@@ -75,10 +67,7 @@ class Block(nn.Module):
             if x.shape[axis] > 1 or (axis == 0 and self.is_initializing()):
                 x = layer(x, visible)
         width = x.shape[-1]
-        x = gated(
-            Dense(width, "he", name="gate")(x) + gate_side,
-            Dense(width, "he", name="content")(x) + content_side,
-        )
+        x = gated(Dense(width, "he", name="gate")(x) + gate_side, Dense(width, "he", name="content")(x) + content_side)
         return Dense(width, "he", name="residual")(x), Dense(width, "he", name="skip")(x)
 
 

@@ -9,9 +9,7 @@ from tsdiff_jax.models.residual.regression import matrix_power, shrunk_correlati
 _OWN, _OTHER, _COVARIATE = 1.0, 0.3, 0.3
 
 
-def fit_autoregression(
-    values: np.ndarray, drivers: np.ndarray, live: np.ndarray, lags: int, rows: int
-) -> Params:
+def fit_autoregression(values: np.ndarray, drivers: np.ndarray, live: np.ndarray, lags: int, rows: int) -> Params:
     """Fit `values[t] = Σ A[k] · values[t - k] + B · drivers[t] + noise`, as `in_blocks` returns it.
 
     Args:
@@ -24,9 +22,7 @@ def fit_autoregression(
     channels = values.shape[2]
     usable = live[:, lags:] & live[:, :-lags]
     # Newest first: the target, then its lags.
-    spans = np.lib.stride_tricks.sliding_window_view(values, lags + 1, axis=1)[usable][..., ::-1].mT.astype(
-        float
-    )
+    spans = np.lib.stride_tricks.sliding_window_view(values, lags + 1, axis=1)[usable][..., ::-1].mT.astype(float)
     changes = spans[:, :-1] - spans[:, 1:]
     # The last level and the changes before it span the same space as the lags, but are far less collinear.
     inputs = np.hstack([spans[:, 1], changes[:, 1:].reshape(len(spans), -1), drivers[:, lags:][usable]])
@@ -49,7 +45,7 @@ def fit_autoregression(
 
     errors = target - inputs @ solution
     deviation = np.sqrt((errors**2).mean(axis=0) + 1e-4 * (target**2).mean(axis=0) + 1e-8)
-    correlation = shrunk_correlation(errors.T @ errors, np.clip(channels / rows, 1e-3, 0.7))
+    correlation = shrunk_correlation((errors / deviation).T @ (errors / deviation), np.clip(channels / rows, 1e-3, 0.7))
     whitener = matrix_power(correlation, -0.5) / deviation
 
     by_change, by_driver = np.split(solution / size[:, None], [lags * channels])

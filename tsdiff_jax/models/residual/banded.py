@@ -26,9 +26,7 @@ class Factor(NamedTuple):
         blocks, size = hidden.shape
         identity = jnp.eye(size)
 
-        def step(
-            earlier: tuple[Array, Array], row: tuple[Array, Array]
-        ) -> tuple[tuple[Array, Array], Factor]:
+        def step(earlier: tuple[Array, Array], row: tuple[Array, Array]) -> tuple[tuple[Array, Array], Factor]:
             (earlier_inverse, was_hidden), (number, is_hidden) = earlier, row
             own = jnp.where(number == 0, first, jnp.where(number == blocks - 1, last, middle))
             own = jnp.where(is_hidden[:, None] & is_hidden, own * (1 + _JITTER * identity), identity)
@@ -59,9 +57,7 @@ class Factor(NamedTuple):
             solved = (own - from_later) @ inverse
             return solved @ below, solved
 
-        return jax.lax.scan(step, jnp.zeros_like(white[0]), (self.inverse, self.below, white), reverse=True)[
-            1
-        ]
+        return jax.lax.scan(step, jnp.zeros_like(white[0]), (self.inverse, self.below, white), reverse=True)[1]
 
     def whiten(self, deviations: Array) -> Array:
         """Return Lᵀ · deviations."""

@@ -42,9 +42,7 @@ class Correction(nn.Module):
         hidden = drop(nn.relu(hidden))
         hidden = jnp.hstack([drop(nn.relu(Dense(self.width)(hidden))), mixes])
 
-        by_lead = (
-            Dense(3 * horizon, "zero", zero_bias=True)(hidden).reshape(channels, horizon, 3).swapaxes(0, 1)
-        )
+        by_lead = Dense(3 * horizon, "zero", zero_bias=True)(hidden).reshape(channels, horizon, 3).swapaxes(0, 1)
         cell = Dense(_CELL_WIDTH)(cells) + Dense(_CELL_WIDTH, use_bias=False)(hidden)
         cell += self.param("lead", nn.initializers.zeros, (horizon, 1, _CELL_WIDTH))
         if ahead.size:

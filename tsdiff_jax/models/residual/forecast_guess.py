@@ -57,19 +57,20 @@ def no_correlation(horizon: int, channels: int) -> Params:
     return {"modes": jnp.eye(horizon), "spectrum": jnp.ones((horizon, channels)), "mix": same, "unmix": same}
 
 
-def fit_correlation(normal: np.ndarray, evidence: float) -> Params:
+def fit_correlation(normal: np.ndarray, weight: np.ndarray, evidence: float) -> Params:
     """Fit the correlation of `(window, lead, channel)` errors, from `evidence` independent windows."""
     _, horizon, channels = normal.shape
-    by_lead = normal.transpose(1, 0, 2).reshape(horizon, -1).astype(float)
-    shrinkage = np.clip(1 / (evidence * channels), 0.002, 0.2)
-    pooled, modes = np.linalg.eigh(shrunk_correlation(by_lead @ by_lead.T, shrinkage))
-    in_modes = modes.T @ normal
-    own = (in_modes**2).mean(axis=0) + 1e-12
-    trust = evidence / (evidence + 10)
-    variance = trust * own / own.mean(axis=0) + (1 - trust) * pooled[:, None]
-    # Modes count by their share of the variance, so that totals over channels come out right.
-    rows = (in_modes * np.sqrt(pooled[:, None] / own)).reshape(-1, channels)
-    across = shrunk_correlation(rows.T @ rows, np.clip(channels / (4 * evidence), 0.002, 0.5))
+    normal, weight = normal.astype(float), weight.astype(float)
+    over_time = _pairwise(*(part.swapaxes(1, 2).reshape(-1, horizon) for part in (normal, weight)))
+    pooled, modes = np.linalg.eigh(shrunk_correlation(over_time, np.clip(1 / (evidence * channels), 0.002, 0.2)))
+    own = np.transpose([(modes * (_pairwise(normal[..., c], weight[..., c]) @ modes)).sum(0) for c in range(channels)])
+    trust = min(evidence / (evidence + 10), 0.98)
+    variance = trust * np.maximum(own, 0) + (1 - trust) * pooled[:, None]
+    variance /= variance.mean(axis=0)
+    # Channels with unlike spectra end up less correlated than their mix, so the mix makes up for it.
+    overlap = np.sqrt(variance).T @ np.sqrt(variance) / horizon
+    at_once = _pairwise(normal.reshape(-1, channels), weight.reshape(-1, channels))
+    across = shrunk_correlation(np.clip(at_once / overlap, -1, 1), np.clip(channels / (4 * evidence), 0.002, 0.5))
     fitted = {
         "modes": modes,
         "spectrum": np.sqrt(variance),
@@ -77,3 +78,11 @@ def fit_correlation(normal: np.ndarray, evidence: float) -> Params:
         "unmix": matrix_power(across, -0.5),
     }
     return {name: part.astype(np.float32) for name, part in fitted.items()}
+
+
+def _pairwise(rows: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Correlate each pair of columns over the rows where both count, so that gaps do not dilute the result."""
+    squares = (weight * rows**2).T @ weight + 1e-9
+    correlation = (weight * rows).T @ (weight * rows) / np.sqrt(squares * squares.T)
+    np.fill_diagonal(correlation, 1)
+    return correlation

@@ -16,13 +16,8 @@ from tsdiff_jax.models.contract import ClosedForm, Descent, Params, Stage
 from tsdiff_jax.models.first_stage import step_variance
 from tsdiff_jax.models.inputs import check_horizon, covariate_features, last_steps
 from tsdiff_jax.models.residual.correction import Correction, Inputs
-from tsdiff_jax.models.residual.forecast_guess import (
-    ForecastGuess,
-    Marginals,
-    fit_correlation,
-    no_correlation,
-)
-from tsdiff_jax.models.residual.linear_fit import FIRST_TAIL, fit_known_effect, fit_linear_forecast
+from tsdiff_jax.models.residual.forecast_guess import ForecastGuess, Marginals, fit_correlation, no_correlation
+from tsdiff_jax.models.residual.linear_fit import fit_known_effect, fit_linear_forecast
 from tsdiff_jax.models.residual.summaries import Summary, summarise
 from tsdiff_jax.series import Window
 
@@ -88,6 +83,8 @@ class LearnedForecast:
             "move": jnp.zeros_like(summary.candidates),
             "spread": jnp.zeros_like(summary.volatility),
             "spread_offset": jnp.zeros((self.horizon, channels)),
+            "centre": jnp.zeros(channels),
+            "tail_logit": jnp.zeros(channels),
             "sides": jnp.ones((2, channels)),
             "correlation": no_correlation(self.horizon, channels),
         }
@@ -133,12 +130,9 @@ class LearnedForecast:
         if window.known is not None:
             effect = jnp.nan_to_num(window.known) @ fitted["known_effect"]
         values, observed = (
-            last_steps(part[: -self.horizon], self.history)
-            for part in (window.shown - effect, window.observed)
+            last_steps(part[: -self.horizon], self.history) for part in (window.shown - effect, window.observed)
         )
-        summary = summarise(
-            values, observed, fitted["step_variance"], horizon=self.horizon, seasons=self.seasons
-        )
+        summary = summarise(values, observed, fitted["step_variance"], horizon=self.horizon, seasons=self.seasons)
         return summary, summary.last + effect[-self.horizon :]
 
     def _linear(self, fitted: Params, window: Window) -> _Linear:
@@ -158,14 +152,13 @@ class LearnedForecast:
 
     def _marginals(self, params: Params, linear: _Linear, dropout_key: Array | None = None) -> Marginals:
         rngs = None if dropout_key is None else {"dropout": dropout_key}
-        change: Any = self._network().apply(
-            {"params": params["correction"]["network"]}, linear.inputs, rngs=rngs
-        )
+        change: Any = self._network().apply({"params": params["correction"]["network"]}, linear.inputs, rngs=rngs)
         least = 0.01 * params["first_stage"]["typical_error"]
         stretch = jnp.exp(4 * jnp.tanh(jnp.moveaxis(change[..., 1:], -1, 0) / 4))
         below, above = least + linear.spread * params["first_stage"]["sides"][:, None] * stretch
-        tail = 2 * FIRST_TAIL * jax.nn.sigmoid(4 * params["correction"]["tail"]) + 0.01
-        return Marginals(linear.median + linear.spread * change[..., 0], below, above, tail)
+        tail = jax.nn.sigmoid(params["first_stage"]["tail_logit"] + 4 * params["correction"]["tail"]) + 0.01
+        median = linear.median + linear.spread * (params["first_stage"]["centre"] + change[..., 0])
+        return Marginals(median, below, above, tail)
 
     def _network(self) -> Correction:
         return Correction(self.width, self.dropout)
@@ -180,19 +173,18 @@ class LearnedForecast:
         fitted = dict(params["first_stage"], step_variance=np.asarray(step_variance(windows)))
         if windows.known is not None:
             fitted["known_effect"] = fit_known_effect(windows, self.horizon, (*self.seasons, 1)[0], self.rows)
-        fitted |= fit_linear_forecast(
-            *parallel.map_windows(self._regression_rows, fitted, windows), rows=self.rows
-        )
+        fitted |= fit_linear_forecast(*parallel.map_windows(self._regression_rows, fitted, windows), rows=self.rows)
         return params | {"first_stage": jax.tree.map(lambda part: np.asarray(part, np.float32), fitted)}
 
-    def _weighted_errors(self, params: Params, window: Window, number: Array) -> Array:
+    def _weighted_errors(self, params: Params, window: Window, number: Array) -> tuple[Array, Array]:
         marginals = self.guess(params, window).marginals
         errors = jnp.clip(marginals.encode(window.truth[-self.horizon :]), -4, 4)
         # Cells that are nearly certain, such as solar power at night, say little about the others.
         weight = jnp.minimum((marginals.below + marginals.above) / params["first_stage"]["typical_error"], 1)
-        return jnp.where(window.scored[-self.horizon :], weight * errors, 0)
+        fresh = window.observed[-self.horizon - 1]  # a stale history's errors are more alike than usual
+        return errors, weight * (window.scored[-self.horizon :] & fresh)
 
     def _fit_correlation(self, params: Params, windows: Window) -> Params:
-        errors = parallel.map_windows(self._weighted_errors, params, windows)
-        correlation = fit_correlation(errors, min(self.rows / self.horizon**0.5 / 2, 4 * len(errors)))
+        errors, weight = parallel.map_windows(self._weighted_errors, params, windows)
+        correlation = fit_correlation(errors, weight, min(self.rows / self.horizon**0.5 / 2, 4 * len(errors)))
         return params | {"first_stage": params["first_stage"] | {"correlation": correlation}}

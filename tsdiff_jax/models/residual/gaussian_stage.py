@@ -41,7 +41,7 @@ class GaussianGuess(NamedTuple):
             return unwarp(self.shape, self.mean + self._as_steps(self.factor.colour(white)))
 
     def _as_steps(self, blocks: Array) -> Array:
-        return blocks.reshape(-1, self.mean.shape[1])[: len(self.mean)]
+        return blocks.reshape(-1, self.mean.shape[1])[-len(self.mean) :]
 
 
 @dataclass(frozen=True)
@@ -75,9 +75,7 @@ class GaussianConditional:
         return jax.tree.map(jnp.asarray, white | {"warp": no_warp(channels)})
 
     def stages(self) -> tuple[Stage, ...]:
-        return ClosedForm(self._fit_first, self.cells), *[
-            ClosedForm(self._fit_again, self.cells)
-        ] * self.rounds
+        return ClosedForm(self._fit_first, self.cells), *[ClosedForm(self._fit_again, self.cells)] * self.rounds
 
     def guess(self, params: Params, window: Window) -> GaussianGuess:
         fitted = params["first_stage"]
@@ -98,14 +96,12 @@ class GaussianConditional:
             from_own, from_later = own.T @ own, earlier.T @ earlier
             first = opening.T @ opening + from_later * (len(hidden) > 1)
             # Batched LAPACK calls hang in jaxlib 0.10 when two CPU devices make them at once.
-            factor = parallel.one_at_a_time(Factor.of)(
-                first, from_own + from_later, from_own, own.T @ earlier, hidden
-            )
+            factor = parallel.one_at_a_time(Factor.of)(first, from_own + from_later, from_own, own.T @ earlier, hidden)
             start = _as_blocks(lines, own)
             mean = start + factor.colour(factor.solve(jnp.where(hidden, pull(start), 0)))
             sharpness = jnp.sqrt((from_own + from_later).diagonal())
             blocks = mean, pull(mean) / sharpness, jnp.diagonal(factor.inverse, axis1=1, axis2=2) * sharpness
-        mean, surprise, looseness = (part.reshape(-1, channels)[:steps] for part in blocks)
+        mean, surprise, looseness = (part.reshape(-1, channels)[-steps:] for part in blocks)
         departure = (lines - mean) * sharpness[:channels] / looseness
         features = _features(mean, departure, surprise, looseness, bridge, window)
         return GaussianGuess(fitted["warp"], factor, ~window.observed, mean, features)
@@ -116,9 +112,7 @@ class GaussianConditional:
         return jnp.where(known.observed, window.truth, drawn)
 
     def _fit_first(self, params: Params, windows: Window) -> Params:
-        params = params | {
-            "first_stage": params["first_stage"] | {"warp": fit_warp(np.asarray(windows.values))}
-        }
+        params = params | {"first_stage": params["first_stage"] | {"warp": fit_warp(np.asarray(windows.values))}}
         return self._fit(params, *parallel.map_windows(self._with_lines, params, windows))
 
     def _fit_again(self, params: Params, windows: Window) -> Params:
@@ -132,9 +126,7 @@ class GaussianConditional:
         # Bare lines are smoother than any data, and later rounds would be slow to forget it.
         pairs = known[1:] & known[:-1]
         step = (jnp.where(pairs, jnp.diff(warped, axis=0) ** 2, 0).sum(0) + 0.1) / (pairs.sum(0) + 1)
-        noise = jax.random.normal(jax.random.key(number), lines.shape) * jnp.sqrt(
-            step * jnp.minimum(bridge, 0.5)
-        )
+        noise = jax.random.normal(jax.random.key(number), lines.shape) * jnp.sqrt(step * jnp.minimum(bridge, 0.5))
         return lines + noise, _drivers(window), window.live
 
     def _with_draws(self, params: Params, window: Window, number: Array) -> tuple[Array, ...]:
@@ -143,16 +135,17 @@ class GaussianConditional:
 
     def _fit(self, params: Params, values: np.ndarray, drivers: np.ndarray, live: np.ndarray) -> Params:
         if not (live[:, self.lags :] & live[:, : -self.lags]).any():
-            raise InputError(
-                f"No training window has more than {self.lags} steps, which is the number of lags."
-            )
+            raise InputError(f"No training window has more than {self.lags} steps, which is the number of lags.")
         fitted = fit_autoregression(values, drivers, live, self.lags, min(self.rows, int(live.sum())))
         return params | {"first_stage": params["first_stage"] | fitted}
 
 
 def _as_blocks(steps: Array, square: Array) -> Array:
-    """Regroup `(time, channel)` into rows as long as `square`'s, padding the end with zeros."""
-    return jnp.pad(steps.ravel(), (0, -steps.size % square.shape[-1])).reshape(-1, square.shape[-1])
+    """Regroup `(time, channel)` into rows as long as `square`'s.
+
+    The padding goes in front: a cell's draw depends on the noise of later cells, so earlier ones need none.
+    """
+    return jnp.pad(steps.ravel(), (-steps.size % square.shape[-1], 0)).reshape(-1, square.shape[-1])
 
 
 def _drivers(window: Window) -> Array:
@@ -162,9 +155,7 @@ def _drivers(window: Window) -> Array:
     return jnp.column_stack([jnp.ones(len(covariates)), covariates, covariates - earlier])
 
 
-def _features(
-    mean: Array, departure: Array, surprise: Array, looseness: Array, bridge: Array, window: Window
-) -> Array:
+def _features(mean: Array, departure: Array, surprise: Array, looseness: Array, bridge: Array, window: Window) -> Array:
     """Describe each cell, above all by how surprising the observations near it were."""
     seen = window.observed.astype(mean.dtype)
     surprise = seen * jnp.clip(surprise, -8, 8)
@@ -178,9 +169,7 @@ def _features(
         seen.sum(1, keepdims=True),
     )
     nearby = [(size, seen, 2), (size, seen, 10), (size_across, seen_across, 0), (size_across, seen_across, 4)]
-    volatility = [
-        jnp.log((within(total, reach) + 0.5) / (within(count, reach) + 1)) for total, count, reach in nearby
-    ]
+    volatility = [jnp.log((within(total, reach) + 0.5) / (within(count, reach) + 1)) for total, count, reach in nearby]
     around = jnp.pad(surprise, ((1, 1), (0, 0)))
     parts = [
         jnp.tanh(mean / 3) * 3,

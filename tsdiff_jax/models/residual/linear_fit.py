@@ -9,8 +9,9 @@ from tsdiff_jax.models.contract import Params
 from tsdiff_jax.models.residual.regression import fit_nested
 from tsdiff_jax.series import Window
 
-FIRST_TAIL = 0.5  # of the marginals, until gradients move it
-_MATCHED = 0.92  # the quantile on each side at which the spread is fitted
+_TAILS = np.linspace(0.05, 0.95, 19)
+_USUAL_TAIL = 0.5
+_SHOULDER, _MATCHED, _FAR = (0.8, 0.92, 0.98)  # the spread is matched at the second, and the tail by the other two
 
 
 def fit_known_effect(windows: Window, horizon: int, lag: int, rows: int) -> np.ndarray:
@@ -41,16 +42,12 @@ def fit_linear_forecast(
 
     def regress(evidence: float, depth: int) -> tuple[np.ndarray, np.ndarray]:
         weight = scale / (mean(scale, 0, 1) + 1e-9)
-        move = fit_nested(
-            candidates, target, weight.astype(np.float32), evidence=evidence, robust=True, depth=depth
-        )
+        move = fit_nested(candidates, target, weight.astype(np.float32), evidence=evidence, robust=True, depth=depth)
         return move, target - np.einsum("wlck,lck->wlc", candidates, move)
 
     # Errors that keep their sign through the horizon, as a random walk's do, are shared by neighbouring windows.
     signs = np.sign(regress(rows / horizon, depth=1)[1]) * scored
-    persistence = np.sin(
-        np.pi / 2 * min((signs.sum(axis=1) ** 2).sum() / max(np.abs(signs).sum(), 1) / horizon, 1)
-    )
+    persistence = np.sin(np.pi / 2 * min((signs.sum(axis=1) ** 2).sum() / max(np.abs(signs).sum(), 1) / horizon, 1))
     evidence = rows / (2 + 2 * persistence * horizon)
     move, error = regress(evidence, depth=3)
 
@@ -62,16 +59,29 @@ def fit_linear_forecast(
     by_channel, trust = mean(size, 0, 1), evidence / (evidence + 50)
     usual = trust * mean(size, 0) + (1 - trust) * by_channel * mean(size / by_channel, 0, 2) + 1e-6
 
-    low, high = _quantiles(relative / usual, scored, [1 - _MATCHED, _MATCHED])
-    stretched = np.sinh(FIRST_TAIL * NormalDist().inv_cdf(_MATCHED)) / FIRST_TAIL
-    sides, lean = np.maximum([-low, high], 0.3) / stretched, rows / (rows + 4 * horizon)
-    return {
+    return _fit_shape(relative / usual, scored, rows / (rows + 4 * horizon), trust) | {
         "move": move,
         "spread": spread,
         "spread_offset": np.log(usual[0]),
-        "sides": lean * sides + (1 - lean) * sides.mean(axis=0),
         "typical_error": mean(np.abs(error) * scale, 0, 1)[0, 0] + 1e-6,
     }
+
+
+def _fit_shape(errors: np.ndarray, scored: np.ndarray, skew_trust: float, tail_trust: float) -> Params:
+    """Match each channel's marginal to the quantiles of its errors."""
+
+    def stretched(level: float, tail: np.ndarray) -> np.ndarray:
+        return np.sinh(tail * NormalDist().inv_cdf(level)) / tail
+
+    upper = [_SHOULDER, _MATCHED, _FAR]
+    quantiles = _quantiles(errors, scored, [0.5, *(1 - level for level in upper), *upper])
+    reach = np.abs(quantiles[1:] - quantiles[0]).reshape(2, 3, -1)
+    shoulder, _, far = reach.sum(axis=0) + 1e-3
+    tail = np.interp(far / shoulder, stretched(_FAR, _TAILS) / stretched(_SHOULDER, _TAILS), _TAILS)
+    tail = tail_trust * tail + (1 - tail_trust) * _USUAL_TAIL
+    sides = np.maximum(reach[:, 1], 0.1) / stretched(_MATCHED, tail)
+    sides = skew_trust * sides + (1 - skew_trust) * sides.mean(axis=0)
+    return {"centre": skew_trust * quantiles[0], "sides": sides, "tail_logit": np.log(tail / (1 - tail))}
 
 
 def _quantiles(cells: np.ndarray, scored: np.ndarray, levels: list[float]) -> np.ndarray:

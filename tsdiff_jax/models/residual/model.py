@@ -20,6 +20,7 @@ from tsdiff_jax.nn import LevelEmbedding, smooth_level_codes
 from tsdiff_jax.series import Window
 
 _LEVEL_WIDTH = 32
+_PACE = 5.0  # the denoiser has few weights, and every cell of a batch trains all of them
 _LARGEST_RESIDUAL = 12.0  # a wilder one would teach the network nothing more, and swamp its batch
 _JUDGED_QUANTILES = (0.7, 0.8, 0.9)  # of the absolute errors, where intervals are usually asked for
 
@@ -54,7 +55,7 @@ class Residual:
     width: int = 16
     widening: float = 1.0
     trust: float = 0.5
-    share: float = 0.25
+    share: float = 0.6
     cells: int = 1_000_000
     process: Process = Process()
 
@@ -79,16 +80,14 @@ class Residual:
     def stages(self) -> tuple[Stage, ...]:
         return (
             *self.first_stage.stages(),
-            Descent(self._residual_loss, ("network",), self.share, self._prepare, self.cells),
+            Descent(self._residual_loss, ("network",), self.share, self._prepare, self.cells, _PACE),
             ClosedForm(self._note_training_error, self.cells // 2),
             ClosedForm(self._calibrate, self.cells // 2, held_out=True),
         )
 
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
         truth_key, noise_key = jax.random.split(key)
-        return self._residual_loss(
-            params, noise_key, jax.lax.stop_gradient(self._example(params, truth_key, window))
-        )
+        return self._residual_loss(params, noise_key, jax.lax.stop_gradient(self._example(params, truth_key, window)))
 
     def denoiser(self, params: Params, window: Window) -> Denoiser:
         features = self._guess(params, window).features
@@ -102,9 +101,7 @@ class Residual:
 
         def draw(weights: Params, key: Array, features: Array, drawn: Array) -> Array:
             denoiser = self.process.denoiser(self._network(weights, features, drawn))
-            return diffusion.sample(
-                key, denoiser, drawn.shape, schedule=self.process.schedule, sampler=sampler
-            )
+            return diffusion.sample(key, denoiser, drawn.shape, schedule=self.process.schedule, sampler=sampler)
 
         fills_cache = not self.fixed_block and parallel.chunk_size(self.footprint(window).sampling) == 1
         features = guess.features
@@ -148,9 +145,7 @@ class Residual:
     def _prepare(self, params: Params, window: Window, number: Array) -> _Example:
         return self._example(params, jax.random.key(number), window)
 
-    def _residual_loss(
-        self, params: Params, key: Array, example: _Example, *, training: bool = True
-    ) -> Array:
+    def _residual_loss(self, params: Params, key: Array, example: _Example, *, training: bool = True) -> Array:
         network = self._network(params["network"], example.features, example.drawn)
         return self.process.loss(key, network, example.residual, example.scored)
 
@@ -164,9 +159,7 @@ class Residual:
 
     def _calibrate(self, params: Params, windows: Window) -> Params:
         """Scale all residuals alike, which keeps their dependence. One calm stretch is no reason to narrow them."""
-        measured = (self._typical_error(params, windows) or params["training_error"]) / params[
-            "training_error"
-        ]
+        measured = (self._typical_error(params, windows) or params["training_error"]) / params["training_error"]
         widening = np.clip(measured, 1, 3) ** self.trust * self.widening ** (1 - self.trust)
         return params | {"widening": np.float32(widening)}
 

@@ -18,9 +18,7 @@ class Condition(nn.Module):
     @nn.compact
     def __call__(self, features: Array) -> Array:
         steps, channels, _ = features.shape
-        hidden = Dense(self.width)(features) + self.param(
-            "channel", nn.initializers.zeros, (channels, self.width)
-        )
+        hidden = Dense(self.width)(features) + self.param("channel", nn.initializers.zeros, (channels, self.width))
         if self.by_lead:
             hidden += self.param("lead", nn.initializers.normal(0.3), (steps, 1, self.width))
         return hidden + Dense(self.width)(nn.relu(hidden))
@@ -44,4 +42,4 @@ class CellDenoiser(nn.Module):
             share = drawn / jnp.maximum(drawn.sum(axis, keepdims=True), 1)
             second += Dense(self.width, use_bias=False)((first * share[..., None]).sum(axis, keepdims=True))
         output = Dense(2, "zero", zero_bias=True)(nn.relu(second) * (1 + level_biases[2]))
-        return output[..., 0] + output[..., 1] * noisy
+        return drawn * output[..., 0] + output[..., 1] * noisy

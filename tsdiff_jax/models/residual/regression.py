@@ -6,13 +6,7 @@ _ROUNDS = 4
 
 
 def fit_nested(
-    features: np.ndarray,
-    target: np.ndarray,
-    weight: np.ndarray,
-    *,
-    evidence: float,
-    robust: bool,
-    depth: int = 3,
+    features: np.ndarray, target: np.ndarray, weight: np.ndarray, *, evidence: float, robust: bool, depth: int = 3
 ) -> np.ndarray:
     """Return coefficients `(lead, channel, feature)`: a common part, plus one for each lead and each channel.
 
@@ -42,9 +36,7 @@ def fit_nested(
     return coefficients
 
 
-def _ridge(
-    inputs: np.ndarray, target: np.ndarray, weight: np.ndarray, strength: float, robust: bool
-) -> np.ndarray:
+def _ridge(inputs: np.ndarray, target: np.ndarray, weight: np.ndarray, strength: float, robust: bool) -> np.ndarray:
     errors, weights = target, weight
     for _ in range(_ROUNDS):
         if robust:
@@ -55,9 +47,7 @@ def _ridge(
         # The prior counts for more where errors are larger. The floor covers float32's rounding of the sums.
         floor = 1e-6 * gram.diagonal(axis1=1, axis2=2)[..., None] + 1e-12
         penalty = (weights * errors**2).sum(1, keepdims=True) / strength + floor
-        solution = np.linalg.solve(gram + penalty * np.eye(gram.shape[1]), weighted @ target).astype(
-            np.float32
-        )
+        solution = np.linalg.solve(gram + penalty * np.eye(gram.shape[1]), weighted @ target).astype(np.float32)
         errors = target - inputs @ solution
     return solution[..., 0]
 
@@ -65,7 +55,8 @@ def _ridge(
 def shrunk_correlation(products: np.ndarray, shrinkage: float) -> np.ndarray:
     """Return the correlations that `products` imply, moved towards their mean, which keeps the variance of a total."""
     size = len(products)
-    deviation = np.sqrt(products.diagonal() + 1e-12)
+    products = matrix_power(products, 1)  # those taken pair by pair may have negative eigenvalues
+    deviation = np.sqrt(products.diagonal())
     correlation = products / np.outer(deviation, deviation)
     np.fill_diagonal(correlation, 1)
     mean = np.clip((correlation.sum() - size) / max(size * (size - 1), 1), 0, 0.9)
@@ -74,4 +65,4 @@ def shrunk_correlation(products: np.ndarray, shrinkage: float) -> np.ndarray:
 
 def matrix_power(symmetric: np.ndarray, exponent: float) -> np.ndarray:
     values, vectors = np.linalg.eigh(symmetric)
-    return (vectors * np.maximum(values, 1e-9 * values.max()) ** exponent) @ vectors.T
+    return (vectors * np.maximum(values, 1e-9 * values.max() + 1e-30) ** exponent) @ vectors.T

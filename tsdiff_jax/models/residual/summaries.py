@@ -21,9 +21,7 @@ class Summary(NamedTuple):
     candidates: Array  # (lead, channel, candidate): simple forecasts, which a regression combines
     volatility: Array  # (lead, channel, kind): logarithms of simple spreads, and how stale the history is
     latest: Array  # (time, channel): the last steps, as differences from the history's level
-    overview: (
-        Array  # (channel, feature): the latest values, and all of the above that is the same for every lead
-    )
+    overview: Array  # (channel, feature): the latest values, and all of the above that is the same for every lead
 
 
 def summarise(
@@ -107,7 +105,7 @@ def _drift(values: Array, observed: Array, cycle: int, horizon: int) -> Array:
     changes, present = values[cycle:] - values[:-cycle], observed[cycle:] & observed[:-cycle]
     slope = _average(_fading(len(changes), (4.0 * max(cycle, horizon, 12),)), changes, present, 0.0) / cycle
     leads = np.arange(horizon)
-    return np.stack([leads + 1, (leads // cycle + 1) * cycle]).astype(np.float32)[..., None] * slope
+    return slope * np.stack([leads + 1, (leads // cycle + 1) * cycle]).astype(np.float32)[..., None]
 
 
 def _log_spread(variance: Array) -> Array:

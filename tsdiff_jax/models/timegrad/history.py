@@ -12,19 +12,11 @@ from tsdiff_jax.diffusion import Process
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.contract import ClosedForm, Descent, Params, Stage
 from tsdiff_jax.models.first_stage import Guess, step_variance
-from tsdiff_jax.models.inputs import (
-    check_horizon,
-    check_inputs,
-    covariate_features,
-    last_steps,
-    record_inputs,
-)
+from tsdiff_jax.models.inputs import check_horizon, check_inputs, covariate_features, last_steps, record_inputs
 from tsdiff_jax.nn import EncoderKind, StepEncoder
 from tsdiff_jax.series import Window, last_observed
 
-_USUAL_SHARE = (
-    0.25  # of the training data's volatility in a window's, so that a calm context does not look certain
-)
+_USUAL_SHARE = 0.25  # of the training data's volatility in a window's, so that a calm context does not look certain
 
 
 class History(NamedTuple):
@@ -74,10 +66,7 @@ class RecurrentForecaster:
             raise InputError(
                 f"horizon, context and lags must be positive, got {self.horizon}, {self.context}, {self.lags}."
             )
-        for name, choices in (
-            ("encoder", ("gru", "lstm", "transformer")),
-            ("scaling", ("change", "mean", "none")),
-        ):
+        for name, choices in (("encoder", ("gru", "lstm", "transformer")), ("scaling", ("change", "mean", "none"))):
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} must be one of {choices}, got {getattr(self, name)!r}.")
 
@@ -124,11 +113,7 @@ class RecurrentForecaster:
             present |= window.scored & (jnp.arange(steps) >= steps - self.horizon)[:, None]
         values, present, covariates = (
             last_steps(array, length)
-            for array in (
-                jnp.where(present, window.values, 0),
-                present,
-                covariate_features(window, delay_past=True),
-            )
+            for array in (jnp.where(present, window.values, 0), present, covariate_features(window, delay_past=True))
         )
         context = slice(self.history - self._context, self.history)
         latest = last_observed(values, present)
@@ -139,9 +124,7 @@ class RecurrentForecaster:
 
     def _scale(self, values: Array, present: Array, usual_step_variance: Array) -> tuple[Guess, Array]:
         def mean(terms: Array, mask: Array, otherwise: Array | float) -> Array:
-            return jnp.where(
-                mask.any(0), jnp.where(mask, terms, 0).sum(0) / jnp.maximum(mask.sum(0), 1), otherwise
-            )
+            return jnp.where(mask.any(0), jnp.where(mask, terms, 0).sum(0) / jnp.maximum(mask.sum(0), 1), otherwise)
 
         zeros, ones = jnp.zeros_like(values[0]), jnp.ones_like(values[0])
         if self.scaling == "none":
@@ -172,9 +155,7 @@ class RecurrentForecaster:
     def _start(self, history: History) -> Any:
         return self._encoder().start(history.values, self._context + self.horizon)
 
-    def _advance(
-        self, params: Params, state: Any, inputs: Array, dropout_key: Array | None = None
-    ) -> tuple[Any, Any]:
+    def _advance(self, params: Params, state: Any, inputs: Array, dropout_key: Array | None = None) -> tuple[Any, Any]:
         rngs = None if dropout_key is None else {"dropout": dropout_key}
         return self._encoder().apply({"params": params["network"]["encoder"]}, state, inputs, rngs=rngs)
 
@@ -185,6 +166,4 @@ class RecurrentForecaster:
         steps = jnp.arange(self.history - self._context, stop)
         inputs = jax.vmap(lambda step: self._inputs(params, history, step))(steps)
         keys = None if dropout_key is None else jax.random.split(dropout_key, len(steps))
-        return jax.lax.scan(
-            lambda state, row: self._advance(params, state, *row), self._start(history), (inputs, keys)
-        )
+        return jax.lax.scan(lambda state, row: self._advance(params, state, *row), self._start(history), (inputs, keys))

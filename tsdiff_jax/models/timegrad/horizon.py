@@ -81,9 +81,7 @@ class TimeGradHorizon(RecurrentForecaster):
     def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
         check_horizon(window, self.horizon, sampling=True)
         shape, schedule = (self.horizon, window.values.shape[1]), self.process.schedule
-        clean = diffusion.sample(
-            key, self.denoiser(params, window), shape, schedule=schedule, sampler=sampler
-        )
+        clean = diffusion.sample(key, self.denoiser(params, window), shape, schedule=schedule, sampler=sampler)
         return self.decode(params, window, clean)
 
     def footprint(self, window: Window) -> Footprint:

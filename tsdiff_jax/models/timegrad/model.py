@@ -81,9 +81,7 @@ class TimeGrad(RecurrentForecaster):
         network["level"] = self._level_embedding().init(keys[1], params["level_codes"])["params"]
         network["upsampler"] = self._upsampler(history).init(keys[2], encoded)["params"]
         inputs = history.values[:1], self._condition(params, history, encoded, self.history)[None]
-        network["denoiser"] = self._convolutions().init(keys[3], *inputs, self._level_biases(params)[0])[
-            "params"
-        ]
+        network["denoiser"] = self._convolutions().init(keys[3], *inputs, self._level_biases(params)[0])["params"]
         return params
 
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
@@ -92,15 +90,11 @@ class TimeGrad(RecurrentForecaster):
         stop = self.history + self.horizon
         steps = jnp.arange(self.history - self._context * self.score_context, stop)
         _, encoded = self._encode(params, history, stop, dropout_key if training else None)
-        conditions = jax.vmap(lambda *row: self._condition(params, history, *row))(
-            encoded[-len(steps) :], steps
-        )
+        conditions = jax.vmap(lambda *row: self._condition(params, history, *row))(encoded[-len(steps) :], steps)
         biases = self._level_biases(params)
 
         def network(noisy: Array, level: Level) -> Array:
-            return self._convolve(
-                (params["network"]["denoiser"], biases[level.number[:, 0]]), (noisy, conditions)
-            )
+            return self._convolve((params["network"]["denoiser"], biases[level.number[:, 0]]), (noisy, conditions))
 
         clean = self._step_guess(history, steps).encode(history.values[steps])
         scored = history.present[steps].at[-self.horizon :].set(window.scored[-self.horizon :])
@@ -133,9 +127,7 @@ class TimeGrad(RecurrentForecaster):
             clean = diffusion.sample(
                 step_key, denoiser, values.shape[1:], schedule=self.process.schedule, sampler=sampler
             )
-            value = jnp.where(
-                history.present[step], history.values[step], self._step_guess(so_far, step).decode(clean)
-            )
+            value = jnp.where(history.present[step], history.values[step], self._step_guess(so_far, step).decode(clean))
             return (state, jax.lax.dynamic_update_index_in_dim(values, value, step, 0)), value
 
         state, _ = self._encode(params, history, self.history)
@@ -159,9 +151,7 @@ class TimeGrad(RecurrentForecaster):
         convolve = parallel.folding(self._convolve)
 
         def network(noisy: Array, level: Level) -> Array:
-            return convolve(
-                (params["network"]["denoiser"], biases[level.number]), (noisy[None], condition[None])
-            )[0]
+            return convolve((params["network"]["denoiser"], biases[level.number]), (noisy[None], condition[None]))[0]
 
         return self.process.denoiser(network)
 

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from tsdiff_jax.nn import Dense, gated
+from tsdiff_jax.nn.layers import Start
 
 _WRAP = 2  # series repeated at each end, which the last two convolutions use up
 _LEAST_HIDDEN = 4  # the paper's series // 2 would squeeze a few series through one unit, or none
@@ -26,9 +27,7 @@ class Upsampler(nn.Module):
         condition = Dense(self.condition_width, name="condition")(encoded)
         outputs = self.series * self.features
         hidden = _leaky(Dense(max(self.series // 2, _LEAST_HIDDEN * self.features), name="first")(condition))
-        return _leaky(Dense(outputs, name="second")(hidden)).reshape(
-            *encoded.shape[:-1], self.series, self.features
-        )
+        return _leaky(Dense(outputs, name="second")(hidden)).reshape(*encoded.shape[:-1], self.series, self.features)
 
 
 class SeriesConvolutions(nn.Module):
@@ -47,15 +46,13 @@ class SeriesConvolutions(nn.Module):
         rows, series = noisy.shape
 
         def flatten(cells: Array) -> Array:
-            return jnp.pad(cells.T, ((0, 0), (_WRAP, _WRAP), (0, 0)), mode="wrap").reshape(
-                cells.shape[-1], -1
-            )
+            return jnp.pad(cells.T, ((0, 0), (_WRAP, _WRAP), (0, 0)), mode="wrap").reshape(cells.shape[-1], -1)
 
         def narrowing_taps(x: Array) -> Array:
             return jnp.concatenate([x[:, : -2 * rows], x[:, rows:-rows], x[:, 2 * rows :]])
 
-        def dense(width: int, start: str, name: str) -> Dense:
-            return Dense(width, start, features_first=True, name=name)  # type: ignore[arg-type]
+        def dense(width: int, start: Start, name: str) -> Dense:
+            return Dense(width, start, features_first=True, name=name)
 
         x = _leaky(dense(self.width, "he", "input")(flatten(noisy[..., None])))
         condition = flatten(condition)
@@ -67,9 +64,7 @@ class SeriesConvolutions(nn.Module):
         skips = jnp.zeros_like(x)
         for block in range(self.blocks):
             shift, biased = rows * 2 ** (block % 2), x + biases[block]
-            taps = jnp.concatenate(
-                [jnp.roll(biased, shift, axis=1), biased, jnp.roll(biased, -shift, axis=1)]
-            )
+            taps = jnp.concatenate([jnp.roll(biased, shift, axis=1), biased, jnp.roll(biased, -shift, axis=1)])
             mixed = dense(2 * self.width, "default", f"dilated_{block}")(taps)
             mixed += dense(2 * self.width, "he", f"condition_{block}")(condition)
             output = _leaky(dense(2 * self.width, "he", f"output_{block}")(gated(*jnp.split(mixed, 2))))
