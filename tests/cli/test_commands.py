@@ -31,7 +31,8 @@ def tsdiff(tmp_path, monkeypatch, capsys):
 
 
 def test_forecast_writes_its_files_and_a_loaded_model_repeats_them(tsdiff, tmp_path):
-    words = "forecast load.csv --horizon 6 --train-steps 0 -o f.csv --plot f.png --paths p.parquet --save m --bounds north=:80"
+    files = "-o f.csv --plot f.png --paths p.parquet --save m"
+    words = f"forecast load.csv --horizon 6 --train-steps 0 --bounds north=:80 {files}"
     status, printed, messages = tsdiff(words)
     assert (status, printed) == (0, "")
     assert "time 'ds', frequency h; 3 channels" in messages

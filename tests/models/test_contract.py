@@ -19,11 +19,15 @@ MODELS = {
     "csdi": models.CSDI(**SMALL_CSDI),
     "timegrad": models.TimeGrad(**SMALL_RECURRENT),
     "timegrad-horizon": models.TimeGradHorizon(**SMALL_RECURRENT, encoder="lstm"),
+    "sssd": models.SSSD(width=4, blocks=2, state_size=4),
     "residual": models.Residual(width=4),
     "residual-forecaster": models.ResidualForecaster(models.LearnedForecast(HORIZON, 9, (4,), width=8), width=4),
 }
 VARIANTS = {
-    "csdi-wide": models.CSDI(**SMALL_CSDI, linear_attention=True, train_channels=2, learned_variance=True),
+    "diffwave": models.SSSD.paper(width=4, blocks=3, state_size=None, whole_window=True, level_width=8),
+    "csdi-wide": models.CSDI(
+        **SMALL_CSDI, linear_attention=True, train_channels=2, state_size=4, learned_variance=True
+    ),
     "csdi-unconditional": models.CSDI.paper(**SMALL_CSDI, conditional=False),
     "csdi-on-gaussian": models.CSDI(**SMALL_CSDI, first_stage=models.GaussianConditional()),
     "timegrad-transformer": models.TimeGrad.paper(**SMALL_RECURRENT, encoder="transformer", encoder_layers=1),
@@ -120,7 +124,7 @@ def test_the_loss_and_its_gradient_ignore_what_lies_under_the_mask(name):
     assert max(np.abs(leaf).max() for leaf in jax.tree.leaves(first[1])) > 0
 
 
-@pytest.mark.parametrize("name", ["csdi", "timegrad-horizon", "residual", "residual-forecaster"])
+@pytest.mark.parametrize("name", ["csdi", "sssd", "timegrad-horizon", "residual", "residual-forecaster"])
 def test_the_denoiser_and_decode_are_the_model(name):
     model, params, draw = set_up(name)
     shape = (HORIZON if isinstance(model, models.ForecastOnly) else STEPS, CHANNELS)

@@ -20,7 +20,7 @@ def simulate(steps, count=1):
 
 
 def test_the_gaussian_stage_is_the_dense_conditional():
-    steps, stage = 9, models.GaussianConditional(lags=2)
+    steps, stage = 10, models.GaussianConditional(lags=2)
     # The dense map from a series to its white noise, with a standard normal first two steps.
     to_noise = np.eye(2 * steps)
     for step in range(2, steps):
@@ -29,10 +29,12 @@ def test_the_gaussian_stage_is_the_dense_conditional():
         to_noise[2 * step : 2 * step + 2, 2 * step - 4 : 2 * step + 2] = np.linalg.solve(NOISE, taps)
     precision, values = to_noise.T @ to_noise, simulate(steps)[0]
     hidden = np.random.default_rng(1).random(values.shape) < 0.5
+    hidden[0] = hidden[-1] = True  # the stage is given nine steps, and must pad them to whole blocks itself
     flat = hidden.ravel()
     covariance = np.linalg.inv(precision[flat][:, flat])
     mean = -covariance @ precision[flat][:, ~flat] @ values[~hidden]
 
+    values, hidden, flat, mean, covariance = values[1:], hidden[1:], flat[2:], mean[2:], covariance[2:, 2:]
     fitted = autoregression.in_blocks(BY_LAG, np.zeros((1, 2)), np.linalg.inv(NOISE), np.eye(4))
     params = {"first_stage": fitted | {"warp": warp.no_warp(2)}}
     guess = jax.jit(stage.guess)(params, series.Window.from_values(np.where(hidden, np.nan, values)))

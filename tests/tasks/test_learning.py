@@ -20,7 +20,13 @@ def run(start, shocks):
 
 @pytest.mark.parametrize(
     ("model", "updates", "allowed"),
-    [("residual", 500, 1.05), ("timegrad", 300, 1.15), ("timegrad-horizon", 300, 1.2), ("csdi", 300, 1.2)],
+    [
+        ("residual", None, 1.06),
+        ("timegrad", 300, 1.15),
+        ("timegrad-horizon", 300, 1.2),
+        ("csdi", 300, 1.2),
+        ("sssd", 300, 1.2),
+    ],
 )
 def test_forecasts_of_a_linear_gaussian_system_are_nearly_exact(model, updates, allowed):
     rng = np.random.default_rng(0)

@@ -145,7 +145,7 @@ def demo(
 
 @app.command()
 def bench(
-    model: Annotated[str, typer.Argument(help="csdi or timegrad.", show_default=False)],
+    model: Annotated[str, typer.Argument(help="csdi, sssd or timegrad.", show_default=False)],
     time: Annotated[int, typer.Option(help="Steps in a trajectory.")] = 48,
     channels: Annotated[int, typer.Option(help="Channels in a trajectory.")] = 35,
     samples: o.Samples = 16,

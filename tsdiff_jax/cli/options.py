@@ -23,7 +23,8 @@ Quiet = Annotated[bool, _option("Results", "Print nothing but results and errors
 
 Horizon = Annotated[int | None, _option("Model", "Steps to forecast.")]
 Model = Annotated[
-    str | None, _option("Model", "residual (the default) or csdi; to forecast, also timegrad or timegrad-horizon.")
+    str | None,
+    _option("Model", "residual (the default), csdi, sssd or diffwave; to forecast, also timegrad or timegrad-horizon."),
 ]
 Context = Annotated[int | None, _option("Model", "Steps that the model looks at.")]
 TrainSteps = Annotated[int | None, _option("Model", "Gradient updates.")]

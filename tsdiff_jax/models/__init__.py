@@ -20,11 +20,13 @@ from tsdiff_jax.models.first_stage import FirstStage, Guess, Interpolation, Stan
 from tsdiff_jax.models.residual.forecast_stage import LearnedForecast
 from tsdiff_jax.models.residual.gaussian_stage import GaussianConditional
 from tsdiff_jax.models.residual.model import Residual, ResidualForecaster
+from tsdiff_jax.models.sssd.model import SSSD
 from tsdiff_jax.models.timegrad.horizon import TimeGradHorizon
 from tsdiff_jax.models.timegrad.model import TimeGrad
 
 __all__ = [
     "CSDI",
+    "SSSD",
     "ClosedForm",
     "Descent",
     "DiffusionModel",

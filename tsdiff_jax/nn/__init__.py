@@ -4,17 +4,23 @@ from tsdiff_jax.nn.attention import LinearTransformerLayer, TransformerLayer, at
 from tsdiff_jax.nn.codes import LevelEmbedding, level_codes, smooth_level_codes, time_codes
 from tsdiff_jax.nn.layers import Dense, Dropout, gated, gelu, layer_norm
 from tsdiff_jax.nn.recurrent import EncoderKind, StepEncoder
+from tsdiff_jax.nn.s4 import S4, S4Block
+from tsdiff_jax.nn.weight_norm import add_gains, fold_gains
 
 __all__ = [
+    "S4",
     "Dense",
     "Dropout",
     "EncoderKind",
     "LevelEmbedding",
     "LinearTransformerLayer",
+    "S4Block",
     "StepEncoder",
     "TransformerLayer",
+    "add_gains",
     "attend",
     "attend_linearly",
+    "fold_gains",
     "gated",
     "gelu",
     "layer_norm",

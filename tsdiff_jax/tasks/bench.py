@@ -1,6 +1,7 @@
 """Sampling throughput of the published models on this machine."""
 
 import sys
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -16,8 +17,8 @@ MAX_CELLS = 1_000_000
 _LEAST_SECONDS, _MOST_RUNS = 2.0, 20
 
 
-def _csdi(time: int, channels: int) -> tuple[Any, np.ndarray, int]:
-    return models.CSDI.paper(channels), np.random.default_rng(0).random((time, channels)) < 0.5, 1
+def _scattered(kind: Any, time: int, channels: int) -> tuple[Any, np.ndarray, int]:
+    return kind.paper(channels), np.random.default_rng(0).random((time, channels)) < 0.5, 1
 
 
 def _timegrad(time: int, channels: int) -> tuple[Any, np.ndarray, int]:
@@ -26,7 +27,11 @@ def _timegrad(time: int, channels: int) -> tuple[Any, np.ndarray, int]:
 
 
 # Each gives the model, the cells to draw, and the reverse processes in one trajectory.
-_PRESETS = {"csdi": _csdi, "timegrad": _timegrad}
+_PRESETS: dict[str, Any] = {
+    "csdi": partial(_scattered, models.CSDI),
+    "sssd": partial(_scattered, models.SSSD),
+    "timegrad": _timegrad,
+}
 
 
 def bench(
@@ -38,7 +43,7 @@ def bench(
     sampler: str | diffusion.Sampler | None = None,
     sampling_steps: int | None = None,
 ) -> dict[str, Any]:
-    """Time the `paper` preset with random weights. `time` is CSDI's window, or TimeGrad's horizon.
+    """Time the `paper` preset with random weights. `time` is the window, or TimeGrad's horizon.
 
     `compile_seconds` is how much longer the first call takes than the fastest later one. `peak_bytes` is the
     accelerator's peak, or on a CPU that of the whole process.

@@ -19,10 +19,14 @@ _CONSTANT_COUNT = 20  # equal values that make a constant
 
 
 class Limits(NamedTuple):
-    """`(2, channel)` arrays of lows and highs: those that the user declared, and those that the data showed."""
+    """`(2, channel)` arrays of lows and highs: those that the user declared, and those that the data showed.
+
+    `first_step` is how far each channel's second smallest value lies above its smallest: 1 for counts.
+    """
 
     declared: np.ndarray
     inferred: np.ndarray
+    first_step: np.ndarray
 
     @classmethod
     def fit(cls, items: Sequence[Item], columns: Sequence[Label], bounds: Bounds) -> "Limits":
@@ -35,13 +39,23 @@ class Limits(NamedTuple):
         inferred[0, (low == 0) & zeros_recur] = 0
         constant = (low == high) & (count >= _CONSTANT_COUNT)
         inferred[:, constant] = low[constant]
-        return cls(_declare(bounds, columns), inferred)
+        first_step = np.min(values - low, axis=0, where=values > low, initial=np.inf)
+        return cls(_declare(bounds, columns), inferred, first_step)
 
     def given(self, values: np.ndarray) -> np.ndarray:
         """Return the limits in force after seeing `values`, which drop any inferred ones that they break."""
         low, high = _extremes(values)
         holds = (low >= self.inferred[0]) & (high <= self.inferred[1])
         return np.clip(np.where(holds, self.inferred, _unlimited(len(low))), *self.declared)
+
+    def overshoot(self, values: np.ndarray, in_force: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        """Return the values as a model should see them: those on a limit lie a little beyond it.
+
+        Draws near them are then clipped to exactly the limit, so that a night's solar power or a day without sales
+        comes out as 0 and not as 0.003.
+        """
+        beyond = (values == in_force[1]).astype(float) - (values == in_force[0])
+        return values + beyond * np.clip(self.first_step / 2, 0.1 * scale, scale)
 
     def describe(self, columns: Sequence[Label]) -> list[str]:
         low, high = self.inferred

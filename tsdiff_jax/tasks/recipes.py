@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -130,13 +130,27 @@ def _csdi(shape: Shape) -> Recipe:
     return Recipe(model, length, Settings(_updates(2000, shape), batch, validation_windows=64))
 
 
-FORECASTERS = {
+def _sssd(shape: Shape) -> Recipe:
+    if shape.horizon:
+        length = shape.history(int(np.clip(4 * max(shape.cycle, shape.horizon), 48, 1024))) + shape.horizon
+    else:
+        length = shape.window(int(np.clip(4 * shape.cycle, 96, 512)))
+    settings = Settings(_updates(2000, shape), _batch(1600, length, most=32), validation_windows=64)
+    return Recipe(models.SSSD(width=int(np.clip(2 * shape.channels, 48, 128))), length, settings)
+
+
+def _diffwave(shape: Shape) -> Recipe:
+    recipe = _sssd(shape)
+    blocks = max(recipe.length // 2, 4).bit_length()  # enough doublings to see across the window
+    return recipe._replace(model=replace(recipe.model, state_size=None, blocks=blocks))
+
+
+IMPUTERS = {"residual": _residual_imputer, "csdi": _csdi, "sssd": _sssd, "diffwave": _diffwave}
+FORECASTERS = IMPUTERS | {
     "residual": _residual_forecaster,
     "timegrad": _recurrent(models.TimeGrad, 2000),
     "timegrad-horizon": _recurrent(models.TimeGradHorizon, 3000),
-    "csdi": _csdi,
 }
-IMPUTERS = {"residual": _residual_imputer, "csdi": _csdi}
 
 
 def check_model(model: Any, horizon: int) -> None:

@@ -156,10 +156,7 @@ class Task:
         self._check_sampler(recipe.model)
         units = Units.fit(items, self._scaler_count)
         sources = training.split_windows(
-            [
-                units.series(item, self._calendar(schema, item.index), units.scaler(item), limits.given(item.values))
-                for item in items
-            ],
+            [units.series(item, item, self._calendar(schema, item.index), limits) for item in items],
             length=recipe.length,
             mask=self._mask(),
             scored_steps=self.horizon or None,
@@ -239,9 +236,7 @@ class Task:
             self.sampler.levels(model.process.schedule)
 
     def _series(self, item: Item, part: Item) -> series.Series:
-        """Standardise a part of an item, or its continuation, as the whole item would be."""
-        units, limits = self._fitted.units, self._fitted.limits.given(item.values)
-        return units.series(part, self._calendar(self.schema, part.index), units.scaler(item), limits)
+        return self._fitted.units.series(item, part, self._calendar(self.schema, part.index), self._fitted.limits)
 
     def _draw(
         self, windows: Sequence[series.Window], origins: Sequence[tuple[Item, Any]], **options: Any

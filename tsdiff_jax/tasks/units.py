@@ -9,8 +9,8 @@ import numpy as np
 from tsdiff_jax.series import Scaler, Series
 from tsdiff_jax.tables import Item
 from tsdiff_jax.tables.cells import as_key
+from tsdiff_jax.tasks.limits import Limits
 
-_OVERSHOOT = 0.1  # in standard deviations
 _COVARIATES = ("known", "past", "static")
 
 
@@ -42,13 +42,12 @@ class Units:
             item.values, fallback=self.shared["values"], min_count=self.least_count
         )
 
-    def series(self, item: Item, calendar: np.ndarray, scaler: Scaler, limits: np.ndarray) -> Series:
-        """Return the standardised item, with `calendar` features after its known covariates."""
-        known, past, static = (self.shared[name].standardise(getattr(item, name)) for name in _COVARIATES)
-        # A value on a limit is shown a little beyond it. Draws near it are then clipped to exactly the limit,
-        # so a night's solar power or a day without sales comes out as 0 and not as 0.003.
-        beyond = (item.values == limits[1]).astype(np.float32) - (item.values == limits[0])
-        return Series(scaler.standardise(item.values) + _OVERSHOOT * beyond, np.hstack([known, calendar]), past, static)
+    def series(self, item: Item, part: Item, calendar: np.ndarray, limits: Limits) -> Series:
+        """Standardise a part of an item, or its continuation, with `calendar` features after the known covariates."""
+        known, past, static = (self.shared[name].standardise(getattr(part, name)) for name in _COVARIATES)
+        scaler = self.scaler(item)
+        values = scaler.standardise(limits.overshoot(part.values, limits.given(item.values), scaler.scale))
+        return Series(values, np.hstack([known, calendar]), past, static)
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         arrays = {name: np.stack([scaler.location, scaler.scale]) for name, scaler in self.shared.items()}

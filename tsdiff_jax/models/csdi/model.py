@@ -10,18 +10,19 @@ import numpy as np
 from jax import Array
 
 from tsdiff_jax import diffusion, parallel
-from tsdiff_jax.diffusion import Denoiser, Estimate, Level, Network, Process, Sampler
+from tsdiff_jax.diffusion import Estimate, Level, Network, Process, Sampler
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.models.contract import Descent, Footprint, Params, Stage
+from tsdiff_jax.models.contract import Footprint, Params
 from tsdiff_jax.models.csdi.network import Backbone, Side, SideEncoder
-from tsdiff_jax.models.first_stage import FirstStage, Guess, Interpolation, Standardiser
-from tsdiff_jax.models.inputs import check_inputs, covariate_features, record_inputs
-from tsdiff_jax.nn import LevelEmbedding, level_codes, smooth_level_codes
+from tsdiff_jax.models.first_stage import FirstStage, Interpolation, Standardiser
+from tsdiff_jax.models.inputs import covariate_features
+from tsdiff_jax.models.whole_window import WholeWindowDiffusion
+from tsdiff_jax.nn import S4, LevelEmbedding, level_codes, smooth_level_codes
 from tsdiff_jax.series import Window
 
 
 @dataclass(frozen=True)
-class CSDI:
+class CSDI(WholeWindowDiffusion):
     """Draws a window's target cells given its observed ones, attending over time and over channels.
 
     The defaults are a small network that learns in minutes on a CPU. `CSDI.paper` is the published one.
@@ -33,6 +34,7 @@ class CSDI:
         heads: attention heads.
         dropout: in the Transformer layers, while training.
         linear_attention: cost linear in the length and the channels, for large windows.
+        state_size: mix over time with S4 layers of this state size, in place of attention.
         train_channels: learn from this many random channels of each window, for wide data.
         conditional: false gives the paper's control, which learns whole windows and meets observations
             only while sampling.
@@ -52,6 +54,7 @@ class CSDI:
     heads: int = 2
     dropout: float = 0.0
     linear_attention: bool = False
+    state_size: int | None = None
     train_channels: int | None = None
     conditional: bool = True
     learned_variance: bool = False
@@ -88,42 +91,30 @@ class CSDI:
 
     def init(self, key: Array, window: Window) -> Params:
         keys = jax.random.split(key, 4)
-        params: Params = {"inputs": record_inputs(window, self.channels), "level_codes": self._level_codes()}
-        if self.first_stage:
-            params["first_stage"] = self.first_stage.init(keys[0], window)
+        params = self._init_first_stage(keys[0], window, self.channels) | {"level_codes": self._level_codes()}
         channels = window.values.shape[1]
         side, side_params = self._side_encoder(channels).init_with_output(
             keys[1], window.times, covariate_features(window), jnp.arange(channels)
         )
         biases, level_params = self._level_embedding().init_with_output(keys[2], params["level_codes"])
         cells = self._cells(window.shown, window.shown, window.observed, self._guess(params, window).features)
-        backbone = self._backbone().init(keys[3], cells, biases[0], side, window.observed, window.live)
+        spectra = jnp.zeros((self.blocks, self.width, len(cells) + 1)) if self.state_size else None
+        backbone = self._backbone().init(keys[3], cells, biases[0], side, window.observed, window.live, spectra)
         parts = {"side": side_params, "level": level_params, "backbone": backbone}
+        if self.state_size:
+            parts["filters"] = S4(self.width, self.state_size).init_stack(jax.random.fold_in(key, 4), self.blocks)
         return params | {"network": {name: part["params"] for name, part in parts.items()}}
 
-    def stages(self) -> tuple[Stage, ...]:
-        return (*(self.first_stage.stages() if self.first_stage else ()), Descent(self.loss, moves=("network",)))
-
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
-        check_inputs(params["inputs"], window)
         noise_key, channel_key, dropout_key, truth_key = jax.random.split(key, 4)
-        guess = jax.lax.stop_gradient(self._guess(params, window))
         scored = window.scored if self.conditional else window.scored | window.observed
-        truth = self.first_stage.truth(params, truth_key, window) if self.first_stage else window.truth
-        clean = jnp.where(scored, guess.encode(jax.lax.stop_gradient(truth)), 0)
+        guess, clean = self._lesson(params, truth_key, window, scored)
         subset = None
         if self.train_channels and self.train_channels < clean.shape[1]:
             subset = jax.random.permutation(channel_key, clean.shape[1])[: self.train_channels]
             clean, scored = clean[:, subset], scored[:, subset]
         network = self._network(params, window, guess, subset, dropout_key if training else None)
         return self.process.loss(noise_key, network, clean, scored)
-
-    def denoiser(self, params: Params, window: Window) -> Denoiser:
-        network = self._network(params, window, self._guess(params, window))
-        return self.process.denoiser(network)
-
-    def decode(self, params: Params, window: Window, clean: Array) -> Array:
-        return window.complete(self._guess(params, window).decode(clean))
 
     def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
         guess = self._guess(params, window)
@@ -148,12 +139,6 @@ class CSDI:
             steps * channels * cell_bytes, steps * min(channels, self.train_channels or channels) * cell_bytes
         )
 
-    def _guess(self, params: Params, window: Window) -> Standardiser:
-        check_inputs(params["inputs"], window)
-        if self.first_stage:
-            return self.first_stage.guess(params, window)
-        return Guess(jnp.zeros_like(window.shown), jnp.ones_like(window.shown))
-
     def _network(
         self,
         params: Params,
@@ -176,16 +161,18 @@ class CSDI:
         run = functools.partial(self._run_backbone, dropout_key)
         if dropout_key is None and parallel.chunk_size(self.footprint(window).sampling) == 1:
             run = parallel.one_at_a_time(run)  # type: ignore[assignment]
-        live = window.live
+        live, spectra = window.live, None
+        if self.state_size:
+            spectra = S4(self.width, self.state_size).spectra(weights["filters"], len(live))
 
         def network(noisy: Array, level: Level) -> Array | tuple[Array, Array]:
             cells = self._cells(noisy, shown, observed, features)
-            output = run(weights["backbone"], cells, biases[level.number], side, observed, live)
+            output = run(weights["backbone"], cells, biases[level.number], side, observed, live, spectra)
             return (output[..., 0], output[..., 1]) if self.learned_variance else output[..., 0]
 
         return network
 
-    def _run_backbone(self, dropout_key: Array | None, weights: Params, *inputs: Array | Side) -> Any:
+    def _run_backbone(self, dropout_key: Array | None, weights: Params, *inputs: Array | Side | None) -> Any:
         rngs = None if dropout_key is None else {"dropout": dropout_key}
         return self._backbone().apply({"params": weights}, *inputs, rngs=rngs)
 

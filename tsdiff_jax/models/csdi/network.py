@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from tsdiff_jax.nn import Dense, LinearTransformerLayer, TransformerLayer, gated, time_codes
+from tsdiff_jax.nn import Dense, LinearTransformerLayer, S4Block, TransformerLayer, gated, time_codes
 
 
 class Side(NamedTuple):
@@ -50,25 +50,28 @@ class SideEncoder(nn.Module):
 
 
 class Block(nn.Module):
-    """Attention over time, attention over channels, then a gate. Returns the residual and the skip."""
+    """Attention (or S4) over time, attention over channels, then a gate. Returns the residual and the skip."""
 
     heads: int
     linear_attention: bool
     dropout: float
 
     @nn.compact
-    def __call__(self, x: Array, live: Array, gate_side: Array, content_side: Array) -> tuple[Array, Array]:
-        for axis, (name, visible) in enumerate([("time", live), ("channel", None)]):
-            if self.linear_attention:
-                layer: nn.Module = LinearTransformerLayer(self.heads, axis, name=name)
-            else:
-                layer = TransformerLayer(self.heads, axis, self.dropout, name=name)
-            # Time is built even for one step, so that the parameters fit windows of any length.
-            if x.shape[axis] > 1 or (axis == 0 and self.is_initializing()):
-                x = layer(x, visible)
+    def __call__(
+        self, x: Array, live: Array, spectrum: Array | None, gate_side: Array, content_side: Array
+    ) -> tuple[Array, Array]:
+        x = self._attention(0, "time")(x, live) if spectrum is None else S4Block(name="time")(x, live, spectrum)
+        if x.shape[1] > 1:
+            x = self._attention(1, "channel")(x)
         width = x.shape[-1]
         x = gated(Dense(width, "he", name="gate")(x) + gate_side, Dense(width, "he", name="content")(x) + content_side)
         return Dense(width, "he", name="residual")(x), Dense(width, "he", name="skip")(x)
+
+    @nn.nowrap
+    def _attention(self, axis: int, name: str) -> nn.Module:
+        if self.linear_attention:
+            return LinearTransformerLayer(self.heads, axis, name=name)
+        return TransformerLayer(self.heads, axis, self.dropout, name=name)
 
 
 class Backbone(nn.Module):
@@ -83,14 +86,16 @@ class Backbone(nn.Module):
     outputs: int
 
     @nn.compact
-    def __call__(self, cells: Array, level_biases: Array, side: Side, observed: Array, live: Array) -> Array:
+    def __call__(
+        self, cells: Array, level_biases: Array, side: Side, observed: Array, live: Array, spectra: Array | None
+    ) -> Array:
         x = Dense(self.width, "he", name="input")(cells)
         x = nn.relu(x + side.at(-1, observed) if self.side_at_input else x)
         skips = jnp.zeros_like(x)
         for number in range(self.blocks):
             block = Block(self.heads, self.linear_attention, self.dropout, name=f"block_{number}")
             sides = side.at(2 * number, observed), side.at(2 * number + 1, observed)
-            residual, skip = block(x + level_biases[number], live, *sides)
+            residual, skip = block(x + level_biases[number], live, None if spectra is None else spectra[number], *sides)
             x, skips = (x + residual) * 0.5**0.5, skips + skip
         hidden = nn.relu(Dense(self.width, "he", name="head")(skips * self.blocks**-0.5))
         return Dense(self.outputs, "zero", name="output")(hidden)

@@ -1,0 +1,1 @@
+"""SSSD, and DiffWave from the same parts."""

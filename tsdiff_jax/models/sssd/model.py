@@ -1,0 +1,143 @@
+"""SSSD: diffusion with structured state spaces (Lopez Alcaraz and Strodthoff 2022, arXiv:2208.09399)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tsdiff_jax import diffusion
+from tsdiff_jax.diffusion import Level, Network, Process, Sampler
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.models.contract import Footprint, Params
+from tsdiff_jax.models.first_stage import FirstStage, Interpolation, Standardiser
+from tsdiff_jax.models.inputs import covariate_features
+from tsdiff_jax.models.sssd.network import NORMALISED, Block, Head
+from tsdiff_jax.models.whole_window import WholeWindowDiffusion
+from tsdiff_jax.nn import S4, Dense, LevelEmbedding, add_gains, fold_gains, smooth_level_codes
+from tsdiff_jax.series import Window
+
+
+@dataclass(frozen=True)
+class SSSD(WholeWindowDiffusion):
+    """Draws a window's target cells with a stack of gated blocks whose S4 layers see all of it.
+
+    The defaults are a small network. `SSSD.paper` is the published one, and `state_size=None` gives DiffWave.
+
+    Args:
+        channels: checked against the window if given.
+        width: features at each step.
+        blocks: residual blocks. They run under a scan, so compile time does not grow with their number.
+        state_size: of the S4 layers. None leaves them out and dilates the convolutions.
+        diagonal: S4D in place of S4.
+        dilation_cycle: without S4, the dilation doubles through this many blocks and starts again.
+        whole_window: noise and score every cell, not only the targets.
+        first_stage: a guess whose standardised residual is drawn in place of the values.
+        level_width: size of the noise level's code.
+        process: schedule, parameterisation and loss.
+    """
+
+    channels: int | None = None
+    width: int = 48
+    blocks: int = 3
+    state_size: int | None = 32
+    diagonal: bool = False
+    dilation_cycle: int = 12
+    whole_window: bool = False
+    first_stage: FirstStage | None = Interpolation()
+    level_width: int = 32
+    process: Process = Process()
+
+    def __post_init__(self) -> None:
+        if self.first_stage and self.whole_window:
+            raise InputError("A first stage leaves no residual in observed cells, so whole_window needs it to be None.")
+
+    @classmethod
+    def paper(cls, channels: int | None = None, **changes: Any) -> "SSSD":
+        """Return the published model. Its schedule ends with much of the signal left, so standardise the data."""
+        published: dict[str, Any] = {
+            "width": 256,
+            "blocks": 36,
+            "state_size": 64,
+            "first_stage": None,
+            "level_width": 128,
+            "process": Process(diffusion.LinearSchedule(200, 1e-4, 0.02), diffusion.PredictNoise()),
+        }
+        return cls(channels, **published | changes)
+
+    def init(self, key: Array, window: Window) -> Params:
+        keys = jax.random.split(key, 6)
+        params = self._init_first_stage(keys[0], window, self.channels)
+        steps, channels = window.values.shape
+        condition = jax.eval_shape(lambda: self._condition(window, self._guess(params, window)))
+        x, spectra = (
+            jnp.zeros((steps, self.width)),
+            jnp.zeros((2, 2 * self.width, steps + 1)) if self.state_size else None,
+        )
+        inputs = x, jnp.zeros_like(condition), window.live, x[0], jnp.ones((), int), spectra
+        blocks = jax.vmap(lambda key: Block().init(key, *inputs)["params"])(jax.random.split(keys[1], self.blocks))
+        network = {
+            "input": Dense(self.width).init(keys[2], window.shown)["params"],
+            "level": self._level_embedding().init(keys[3], self._level_codes())["params"],
+            "blocks": add_gains(blocks, NORMALISED),
+            "head": add_gains(Head(channels).init(keys[4], x)["params"], ["hidden"]),
+        }
+        if self.state_size:
+            network["filters"] = self._filter().init_stack(keys[5], 2 * self.blocks)["params"]
+        return params | {"network": add_gains(network, ["input"])}
+
+    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
+        truth_key, noise_key = jax.random.split(key)
+        scored = window.scored | (window.observed & self.whole_window)
+        guess, clean = self._lesson(params, truth_key, window, scored)
+        return self.process.loss(noise_key, self._network(params, window, guess), clean, scored)
+
+    def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
+        guess = self._guess(params, window)
+        denoiser = self.process.denoiser(self._network(params, window, guess))
+        clean = diffusion.sample(key, denoiser, window.values.shape, schedule=self.process.schedule, sampler=sampler)
+        return window.complete(guess.decode(clean))
+
+    def footprint(self, window: Window) -> Footprint:
+        activation = 8 * self.width * len(window.values)
+        return Footprint(activation, activation, sharing=8)  # paths share the kernels, and each read of the weights
+
+    def _network(self, params: Params, window: Window, guess: Standardiser) -> Network:
+        weights, (steps, channels) = fold_gains(params["network"]), window.values.shape
+        condition, live = self._condition(window, guess), window.live
+        biases: Any = self._level_embedding().apply({"params": weights["level"]}, self._level_codes())
+        dilations, spectra = 2 ** (np.arange(self.blocks) % self.dilation_cycle), None
+        if self.state_size:
+            dilations = np.ones_like(dilations)
+            spectra = self._filter().spectra(weights["filters"], steps).reshape(self.blocks, 2, -1, steps + 1)
+
+        def run_block(carry: tuple[Array, Array], row: tuple[Any, ...]) -> tuple[tuple[Array, Array], None]:
+            outputs: Any = Block().apply({"params": row[0]}, carry[0], condition, live, *row[1:])
+            return (outputs[0], carry[1] + outputs[1]), None
+
+        def network(noisy: Array, level: Level) -> Any:
+            if not self.whole_window:
+                noisy = jnp.where(window.observed, 0 if self.first_stage else window.shown, noisy)
+            projected: Any = Dense(self.width).apply({"params": weights["input"]}, noisy)
+            x, rows = jax.nn.relu(projected), (weights["blocks"], biases[level.number], dilations, spectra)
+            (_, skips), _ = jax.lax.scan(run_block, (x, jnp.zeros_like(x)), rows)
+            return Head(channels).apply({"params": weights["head"]}, skips * self.blocks**-0.5)
+
+        return network
+
+    def _condition(self, window: Window, guess: Standardiser) -> Array:
+        parts = [window.shown, window.observed, covariate_features(window)]
+        if self.first_stage:
+            parts.append(jnp.where(window.observed[..., None], 0, guess.features).reshape(len(window.values), -1))
+        return jnp.hstack(parts)
+
+    def _filter(self) -> S4:
+        return S4(2 * self.width, self.state_size or 0, diagonal=self.diagonal)
+
+    def _level_codes(self) -> Array:
+        return smooth_level_codes(self.process.schedule.num_levels, self.level_width)
+
+    def _level_embedding(self) -> LevelEmbedding:
+        return LevelEmbedding(4 * self.level_width, self.blocks, self.width)

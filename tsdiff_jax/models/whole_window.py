@@ -1,0 +1,50 @@
+"""What CSDI and SSSD share: one reverse process over every cell of a window, on an optional first stage."""
+
+from abc import ABC, abstractmethod
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from tsdiff_jax.diffusion import Denoiser, Network, Process
+from tsdiff_jax.models.contract import Descent, Params, Stage
+from tsdiff_jax.models.first_stage import FirstStage, Guess, Standardiser
+from tsdiff_jax.models.inputs import check_inputs, record_inputs
+from tsdiff_jax.series import Window
+
+
+class WholeWindowDiffusion(ABC):
+    first_stage: FirstStage | None
+    process: Process
+
+    @abstractmethod
+    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array: ...
+
+    @abstractmethod
+    def _network(self, params: Params, window: Window, guess: Standardiser) -> Network:
+        """Work out all that does not depend on the noisy input."""
+
+    def stages(self) -> tuple[Stage, ...]:
+        return *(self.first_stage.stages() if self.first_stage else ()), Descent(self.loss, moves=("network",))
+
+    def denoiser(self, params: Params, window: Window) -> Denoiser:
+        return self.process.denoiser(self._network(params, window, self._guess(params, window)))
+
+    def decode(self, params: Params, window: Window, clean: Array) -> Array:
+        return window.complete(self._guess(params, window).decode(clean))
+
+    def _init_first_stage(self, key: Array, window: Window, channels: int | None) -> Params:
+        params: Params = {"inputs": record_inputs(window, channels)}
+        return params | {"first_stage": self.first_stage.init(key, window)} if self.first_stage else params
+
+    def _guess(self, params: Params, window: Window) -> Standardiser:
+        check_inputs(params["inputs"], window)
+        if self.first_stage:
+            return self.first_stage.guess(params, window)
+        return Guess(jnp.zeros_like(window.shown), jnp.ones_like(window.shown))
+
+    def _lesson(self, params: Params, key: Array, window: Window, scored: Array) -> tuple[Standardiser, Array]:
+        """Return the guess, and the clean values that the `scored` cells should be denoised to."""
+        guess = self._guess(params, window)
+        truth = self.first_stage.truth(params, key, window) if self.first_stage else window.truth
+        return jax.lax.stop_gradient((guess, jnp.where(scored, guess.encode(truth), 0)))
