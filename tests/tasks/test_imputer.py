@@ -58,6 +58,13 @@ def test_the_table_comes_back_as_it_was_with_only_its_gaps_filled(imputer):
     assert (filled["1-lo-90"] == filled["1-hi-90"]).all()
 
 
+def test_a_sensor_that_was_mostly_absent_is_filled_with_its_whole_spread(imputer):
+    table = np.column_stack([autoregression(5)[:, 0], autoregression(6)[:, 0]])
+    table[:17_000, 1] = np.nan
+    drawn = imputer.unfitted().fit(table).impute(table[:400], num_samples=200).values[..., 1]
+    assert drawn.std(axis=0).mean() == pytest.approx((1 - MEMORY**2) ** -0.5, rel=0.2)
+
+
 def test_a_table_with_no_gaps_is_unchanged(imputer):
     values = autoregression(3)[:30]
     samples = imputer.impute(values, num_samples=3)

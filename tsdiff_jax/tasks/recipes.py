@@ -12,6 +12,7 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.training import Settings
 
 DEFAULT_MODEL = "residual"
+_LONGEST_HISTORY = 10_080  # a week of minutes
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,10 @@ class Shape:
         return self.seasons[0] if self.seasons else 1
 
     def history(self, wanted: int) -> int:
-        """Return the steps to read before a forecast: at most half of an item, to leave windows to learn from."""
-        return self.context or max(min(wanted, (self.longest - self.horizon) // 2), 2)
+        """Return the steps to read before a forecast: a whole cycle, but otherwise no more than half of an item."""
+        room = self.longest - self.horizon
+        one_cycle = self.cycle + 2 if self.cycle + 2 <= room else 2
+        return self.context or max(min(wanted, max(room // 2, one_cycle)), 2)
 
     def window(self, wanted: int) -> int:
         """Return the length of an imputation's training window."""
@@ -67,10 +70,9 @@ def _updates(most: int, shape: Shape) -> int:
 
 def _residual_forecaster(shape: Shape) -> Recipe:
     horizon = shape.horizon
-    longest_season = max((1, *(season for season in shape.seasons if season <= 1008)))
-    history = shape.history(
-        max(96, min(4 * horizon, 2048), 28 * shape.cycle * (shape.cycle <= 24), 2 * longest_season, 7 * shape.cycle)
-    )
+    # Four weeks of hours, or a week of finer steps, and two of the longest season that is affordable.
+    cycles = [(28 if shape.cycle <= 24 else 7) * shape.cycle, *(2 * season for season in shape.seasons)]
+    history = shape.history(max(96, min(4 * horizon, 2048), *(steps for steps in cycles if steps <= _LONGEST_HISTORY)))
     seasons = tuple(season for season in shape.seasons if season < history)
     cases = shape.rows / horizon  # forecasts that share no error
     # Enough windows to cover the rows, within a budget for the cells of their horizons and for all of their cells.
@@ -94,7 +96,7 @@ def _residual_imputer(shape: Shape) -> Recipe:
     wanted = max(8, shape.cycle + 1, *(season + 1 for season in shape.seasons if season < affordable))
     lags = max(min(wanted, affordable, shape.window(shape.longest) // 4), 1)
     length = shape.window(max(48, 4 * lags))
-    rounds = 0 if shape.missing < 0.01 else int(np.clip(round(14 * shape.missing), 2, 8))
+    rounds = 1 if shape.missing < 0.01 else int(np.clip(round(16 * shape.missing), 2, 8))
     cells = min(3 * shape.rows, 20_000, max(500_000 // channels, 1000)) * channels
     model = models.Residual(
         models.GaussianConditional(lags, shape.rows, rounds, cells),

@@ -75,6 +75,16 @@ def in_blocks(by_lag: np.ndarray, by_driver: np.ndarray, whitener: np.ndarray, o
     return {name: part.astype(np.float32) for name, part in parts.items()}
 
 
+def separate_channels(memory: np.ndarray, lags: int, drivers: int) -> Params:
+    """Return independent first-order channels of unit variance, as `in_blocks` does."""
+    channels, distance = len(memory), np.abs(np.arange(lags)[:, None] - np.arange(lags))
+    by_lag = np.zeros((lags, channels, channels))
+    by_lag[0] = np.diag(memory)
+    covariance = np.einsum("stc,cd->sctd", memory ** distance[..., None], np.eye(channels))
+    opening = matrix_power(covariance.reshape(lags * channels, -1), -0.5)
+    return in_blocks(by_lag, np.zeros((drivers, channels)), np.diag((1 - memory**2) ** -0.5), opening)
+
+
 def _stable(by_lag: np.ndarray) -> np.ndarray:
     """Damp a model that would explode in a long gap, to the growth of a random walk."""
     lags, channels, _ = by_lag.shape

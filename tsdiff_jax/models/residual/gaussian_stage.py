@@ -12,8 +12,9 @@ from jax import Array
 from tsdiff_jax import parallel
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.contract import ClosedForm, Params, Stage
+from tsdiff_jax.models.first_stage import step_variance
 from tsdiff_jax.models.inputs import covariate_features
-from tsdiff_jax.models.residual.autoregression import fit_autoregression, in_blocks
+from tsdiff_jax.models.residual.autoregression import fit_autoregression, separate_channels
 from tsdiff_jax.models.residual.banded import Factor
 from tsdiff_jax.models.residual.warp import fit_warp, no_warp, unwarp, warp
 from tsdiff_jax.series import Window, interpolate
@@ -51,7 +52,7 @@ class GaussianConditional:
     Args:
         lags: the order of the autoregression. Time for each step grows as lags² × channels³.
         rows: how many steps it learns from, which sets how far the regression is shrunk.
-        rounds: of drawing the training data's own gaps and fitting again. Data with no gaps needs none.
+        rounds: of drawing the training data's own gaps and fitting. Data with no gaps needs one.
         cells: about how many values each round looks at.
     """
 
@@ -65,17 +66,12 @@ class GaussianConditional:
             raise InputError(f"lags must be positive, got {self.lags}.")
 
     def init(self, key: Array, window: Window) -> Params:
-        channels = window.values.shape[1]
-        white = in_blocks(
-            np.zeros((self.lags, channels, channels)),
-            np.zeros((jax.eval_shape(_drivers, window).shape[1], channels)),
-            np.eye(channels),
-            np.eye(self.lags * channels),
-        )
+        channels, drivers = window.values.shape[1], jax.eval_shape(_drivers, window).shape[1]
+        white = separate_channels(np.zeros(channels), self.lags, drivers)
         return jax.tree.map(jnp.asarray, white | {"warp": no_warp(channels)})
 
     def stages(self) -> tuple[Stage, ...]:
-        return ClosedForm(self._fit_first, self.cells), *[ClosedForm(self._fit_again, self.cells)] * self.rounds
+        return ClosedForm(self._start, self.cells), *[ClosedForm(self._refit, self.cells)] * self.rounds
 
     def guess(self, params: Params, window: Window) -> GaussianGuess:
         fitted = params["first_stage"]
@@ -111,29 +107,20 @@ class GaussianConditional:
         drawn = self.guess(params, known).decode(jax.random.normal(key, window.values.shape))
         return jnp.where(known.observed, window.truth, drawn)
 
-    def _fit_first(self, params: Params, windows: Window) -> Params:
-        params = params | {"first_stage": params["first_stage"] | {"warp": fit_warp(np.asarray(windows.values))}}
-        return self._fit(params, *parallel.map_windows(self._with_lines, params, windows))
+    def _start(self, params: Params, windows: Window) -> Params:
+        """Give each channel its own variance and roughness, which a mostly missing one would be slow to learn."""
+        shape = fit_warp(np.asarray(windows.values))
+        memory = np.clip(1 - step_variance(windows.replace(values=warp(shape, windows.values))) / 2, 0, 0.9999)
+        start = separate_channels(np.asarray(memory), self.lags, len(params["first_stage"]["drive"]))
+        return params | {"first_stage": start | {"warp": shape}}
 
-    def _fit_again(self, params: Params, windows: Window) -> Params:
-        """One round of stochastic EM."""
-        return self._fit(params, *parallel.map_windows(self._with_draws, params, windows))
-
-    def _with_lines(self, params: Params, window: Window, number: Array) -> tuple[Array, ...]:
-        warped = warp(params["first_stage"]["warp"], window.truth)
-        known = window.observed | window.scored
-        lines, bridge = interpolate(warped, known)
-        # Bare lines are smoother than any data, and later rounds would be slow to forget it.
-        pairs = known[1:] & known[:-1]
-        step = (jnp.where(pairs, jnp.diff(warped, axis=0) ** 2, 0).sum(0) + 0.1) / (pairs.sum(0) + 1)
-        noise = jax.random.normal(jax.random.key(number), lines.shape) * jnp.sqrt(step * jnp.minimum(bridge, 0.5))
-        return lines + noise, _drivers(window), window.live
-
-    def _with_draws(self, params: Params, window: Window, number: Array) -> tuple[Array, ...]:
+    def _completed(self, params: Params, window: Window, number: Array) -> tuple[Array, ...]:
         completed = warp(params["first_stage"]["warp"], self.truth(params, jax.random.key(number), window))
         return completed, _drivers(window), window.live
 
-    def _fit(self, params: Params, values: np.ndarray, drivers: np.ndarray, live: np.ndarray) -> Params:
+    def _refit(self, params: Params, windows: Window) -> Params:
+        """One round of stochastic EM."""
+        values, drivers, live = parallel.map_windows(self._completed, params, windows)
         if not (live[:, self.lags :] & live[:, : -self.lags]).any():
             raise InputError(f"No training window has more than {self.lags} steps, which is the number of lags.")
         fitted = fit_autoregression(values, drivers, live, self.lags, min(self.rows, int(live.sum())))

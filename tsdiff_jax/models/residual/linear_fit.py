@@ -58,6 +58,8 @@ def fit_linear_forecast(
     size = np.minimum(np.abs(relative), _quantiles(np.abs(relative), scored, [_MATCHED])[0]) + 1e-6
     by_channel, trust = mean(size, 0, 1), evidence / (evidence + 50)
     usual = trust * mean(size, 0) + (1 - trust) * by_channel * mean(size / by_channel, 0, 2) + 1e-6
+    # A channel that began too late to be learned from gets the widest spread of any.
+    usual = np.where(scored.any(axis=(0, 1)), usual, usual.max(axis=2, keepdims=True))
 
     return _fit_shape(relative / usual, scored, rows / (rows + 4 * horizon), trust) | {
         "move": move,
