@@ -77,6 +77,7 @@ def test_the_fitted_correlation_reproduces_totals_despite_gaps():
         forecast_guess.Marginals(0, 1, 1, 1e-3),
         forecast_guess.fit_correlation(errors, rng.random(errors.shape) < 0.7, 4000),
         None,
+        None,
     )
     drawn = jax.vmap(guess.decode)(rng.normal(size=errors.shape))
     for axis in (1, 2):

@@ -155,8 +155,9 @@ def test_the_window_leads_down_to_the_core(forecaster):
     assert path[-4, 0] > path[-3, 0]
 
 
-def test_the_plot_has_a_panel_for_each_series(samples):
-    figure = samples.plot(columns=["sales"])
+def test_the_plot_has_a_panel_for_each_series_and_shows_the_truth(samples):
+    figure = samples.plot(FUTURE.assign(sales=3.0, returns=0, fixed=0), columns=["sales"])
+    assert list(figure.axes[1].lines[-1].get_ydata()) == [3] * HORIZON
     assert [axis.get_title("left") for axis in figure.axes] == ["a: sales", "b: sales", "c: sales"]
 
 

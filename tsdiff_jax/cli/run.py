@@ -20,7 +20,7 @@ _DEMO_HORIZON, _DEMO_UPDATES = 24, 400
 
 
 class Run:
-    """Takes a command's options by name. Everything that can be refused is refused before training starts."""
+    """Takes a command's options by name. Options, paths and tables are checked before training starts."""
 
     def __init__(self, options: dict[str, Any]) -> None:
         self._given = {name: value for name, value in options.items() if value is not None}
@@ -64,12 +64,8 @@ class Run:
         table = tasks.demo_table(seed=self._given["seed"])
         forecaster = self._fit(self._task(tasks.Forecaster), table[:-_DEMO_HORIZON])
         samples = forecaster.predict(**self._drawing)
-        self._write(
-            samples.to_frame().round(dict.fromkeys(("mean", "median", "lo-90", "hi-90"), 1)),
-            samples,
-            forecaster,
-            truth=table,
-        )
+        rounded = samples.to_frame().round(dict.fromkeys(("mean", "median", "lo-90", "hi-90"), 1))
+        self._write(rounded, samples, forecaster, truth=table)
 
     def _check_outputs(self) -> None:
         inputs = [self._given[name] for name in ("data", "future") if name in self._given]

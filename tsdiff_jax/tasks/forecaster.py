@@ -53,7 +53,7 @@ class Forecaster(Task):
         """
         items = self._items(history)
         known = self.schema.future_known(future, items, self.horizon)
-        return Samples(self.continue_items(items, known, num_samples=num_samples, seed=seed), self.schema.targets)
+        return Samples(self.continue_items(items, known, num_samples=num_samples, seed=seed), self.schema)
 
     def window(
         self, history: Table | None = None, future: Table | None = None, *, item: Hashable = None

@@ -24,8 +24,8 @@ class Imputation(Samples):
     """`Samples` of a table with gaps. Observed cells are the same in every path."""
 
     def __init__(self, paths: Sequence[Paths], schema: Schema, table: Table, items: Sequence[Item]) -> None:
-        super().__init__(paths, schema.targets)
-        self._schema, self._table, self._items = schema, table, items
+        super().__init__(paths, schema)
+        self._table, self._items = table, items
 
     def to_table(self, level: Levels = None) -> pd.DataFrame:
         """Return the table as it was given, with medians in its gaps. A `level` adds NAME-lo-90 and NAME-hi-90."""

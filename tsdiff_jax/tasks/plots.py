@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tsdiff_jax.tables import Roles, Schema
+from tsdiff_jax.tables import Schema
 from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Label, Table, require_column
 from tsdiff_jax.tasks.paths import Paths
@@ -21,15 +21,17 @@ _COLOUR = "tab:blue"
 
 
 def plot_samples(
-    items: Sequence[Paths], columns: list[Label], truth: Table | None, shown: Sequence[Label] | None, paths: int
+    items: Sequence[Paths], schema: Schema, truth: Table | None, shown: Sequence[Label] | None, paths: int
 ) -> Figure:
+    columns = list(schema.targets)
     names = pd.DataFrame(columns=columns)
     asked = [shown] if isinstance(shown, str | int) else shown or columns
     channels = [columns.index(require_column(names, name, "plotted").name) for name in asked]
     series = list(itertools.product(items, channels))
     with_gaps = ((item, channel) for item, channel in series if np.isnan(item.given[:, channel]).any())
     panels = list(itertools.islice(with_gaps, _MOST_PANELS)) or series[:_MOST_PANELS]
-    real = {} if truth is None else _read_truth(truth, [columns[channel] for channel in channels], items[0])
+    bare = replace(schema, known=(), past=(), static=())
+    real = {as_key(item.id): item for item in ([] if truth is None else bare.split(truth))}
 
     with plt.rc_context({"date.converter": "concise", "text.parse_math": False}):
         figure, axes = plt.subplots(
@@ -42,8 +44,10 @@ def plot_samples(
                 axis.plot(
                     item.before.index, item.before.values[:, channel], color="black", linewidth=1, label="observed"
                 )
-            if (frame := real.get(as_key(item.id), real.get(as_key(None)))) is not None:
-                known = frame[columns[channel]].reindex(view.index).where(np.isnan(view.given[:, 0]))
+            if own := real.get(as_key(item.id)):
+                just_drawn = schema.frequency is None and len(own.index) <= len(item.index)
+                known = pd.Series(own.values[:, channel], item.index[: len(own.index)] if just_drawn else own.index)
+                known = known.reindex(view.index).where(np.isnan(view.given[:, 0]))
                 axis.plot(view.index, known, ".-", color="tab:red", linewidth=1, markersize=3, label="truth")
             title = columns[channel] if item.id is None else f"{item.id}: {columns[channel]}"
             axis.set_title(str(title), loc="left", fontsize="medium")
@@ -51,20 +55,6 @@ def plot_samples(
         once = dict(zip(labels, handles, strict=True))
         figure.legend(once.values(), once.keys(), loc="outside upper center", ncols=len(once), frameon=False)
     return figure
-
-
-def _read_truth(truth: Table, columns: list[Label], like: Paths) -> dict[str, pd.DataFrame]:
-    schema = Schema.infer(truth, Roles(target=columns))
-    return {
-        as_key(item.id): pd.DataFrame(
-            item.values,
-            like.index[: len(item.index)]
-            if schema.frequency is None and len(item.index) <= len(like.index)
-            else item.index,
-            columns,
-        )
-        for item in schema.split(truth)
-    }
 
 
 def _in_view(item: Paths, channel: int) -> Paths:

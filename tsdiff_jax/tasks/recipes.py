@@ -82,7 +82,6 @@ def _residual_forecaster(shape: Shape) -> Recipe:
         models.LearnedForecast(horizon, history, seasons, shape.rows, cells),
         cells=cells,
         widening=math.sqrt(1 + 5 / cases),
-        trust=cases / (cases + 100),
     )
     # With few cases there is nothing to hold out, and so no way to tell learning from memorising.
     updates = _updates(4000, shape) if cases >= 20 and shape.rows >= 200 else 0
@@ -101,7 +100,6 @@ def _residual_imputer(shape: Shape) -> Recipe:
     model = models.Residual(
         models.GaussianConditional(lags, shape.rows, rounds, cells),
         widening=math.sqrt(1 + (4 + 2 * min(lags * channels, shape.rows / 4)) / shape.rows),
-        trust=shape.rows / (shape.rows + 1000),
         cells=cells,
     )
     updates = _updates(1500, shape) if shape.rows >= 6 * length else 0

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.tables import Schema
 from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Label, Table, listing
 from tsdiff_jax.tasks.paths import Paths
@@ -25,8 +26,8 @@ class Samples:
     draw 90 % of the time, where NumPy's default gives 88 % for 100 draws.
     """
 
-    def __init__(self, paths: Sequence[Paths], columns: Sequence[Label]) -> None:
-        self.paths, self.columns = list(paths), pd.Index(columns)
+    def __init__(self, paths: Sequence[Paths], schema: Schema) -> None:
+        self.paths, self.columns, self._schema = list(paths), pd.Index(schema.targets), schema
         self._by_id = {as_key(one.id): one for one in paths}
 
     @property
@@ -50,7 +51,7 @@ class Samples:
     def __getitem__(self, item_id: Hashable) -> "Samples":
         if as_key(item_id) not in self._by_id:
             raise KeyError(f"There is no item {item_id!r}; the ids are {listing(self.ids)}.")
-        return Samples([self._by_id[as_key(item_id)]], list(self.columns))
+        return Samples([self._by_id[as_key(item_id)]], self._schema)
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self.ids)
@@ -60,7 +61,7 @@ class Samples:
         return f"Samples({self.num_samples} paths, {extent}, columns {listing(self.columns)})"
 
     def mean(self) -> pd.DataFrame:
-        """Return a frame of times by channels. With an id column, its index is (id, time)."""
+        """Return a frame of times by channels. With many items, its index is (id, time)."""
         return self._wide(Paths.mean)
 
     def median(self) -> pd.DataFrame:
@@ -93,13 +94,14 @@ class Samples:
         """Draw the median, the 50 % and 90 % bands and a few paths, for the first 8 series.
 
         Args:
-            truth: real values to draw beside them: a frame indexed like `mean()`, or a table like the fitted one.
+            truth: real values to draw beside them: a table like the fitted one. With no time column, it holds
+                either just the drawn steps or all steps from the first.
             columns: the channels to show.
             paths: how many sampled paths to show.
         """
         from tsdiff_jax.tasks.plots import plot_samples  # Matplotlib is slow to import
 
-        return plot_samples(self.paths, list(self.columns), truth, columns, paths)
+        return plot_samples(self.paths, self._schema, truth, columns, paths)
 
     @property
     def _only(self) -> Paths:
@@ -109,7 +111,7 @@ class Samples:
 
     def _wide(self, statistic: Callable[[Paths], np.ndarray]) -> pd.DataFrame:
         frames = [pd.DataFrame(statistic(one), one.index, self.columns) for one in self.paths]
-        return frames[0] if len(frames) == 1 else pd.concat(frames, keys=self.ids, names=["unique_id"])
+        return frames[0] if len(frames) == 1 else pd.concat(frames, keys=self.ids, names=[self._schema.id_col])
 
     def _keys(self) -> pd.DataFrame:
         """Name each cell, in the order item, channel, time."""

@@ -1,6 +1,6 @@
 """The law of a forecast before diffusion: a skewed, heavy-tailed one for each cell, and their correlation."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -41,6 +41,7 @@ class ForecastGuess(NamedTuple):
     marginals: Marginals
     correlation: Params
     features: Array
+    weight: Array  # of each cell's error as evidence
 
     def encode(self, values: Array) -> Array:
         modes, spectrum = self.correlation["modes"], self.correlation["spectrum"]
@@ -50,6 +51,11 @@ class ForecastGuess(NamedTuple):
     def decode(self, residual: Array) -> Array:
         modes, spectrum = self.correlation["modes"], self.correlation["spectrum"]
         return self.marginals.decode(modes @ (spectrum * (modes.T @ residual @ self.correlation["mix"])))
+
+
+def evidence_weight(spread: Any, typical_error: Any) -> Any:
+    """Cells that are nearly certain, such as solar power at night, say little about the others."""
+    return (spread / typical_error).clip(0, 2) ** 2
 
 
 def no_correlation(horizon: int, channels: int) -> Params:

@@ -16,7 +16,13 @@ from tsdiff_jax.models.contract import ClosedForm, Descent, Params, Stage
 from tsdiff_jax.models.first_stage import step_variance
 from tsdiff_jax.models.inputs import check_horizon, covariate_features, last_steps
 from tsdiff_jax.models.residual.correction import Correction, Inputs
-from tsdiff_jax.models.residual.forecast_guess import ForecastGuess, Marginals, fit_correlation, no_correlation
+from tsdiff_jax.models.residual.forecast_guess import (
+    ForecastGuess,
+    Marginals,
+    evidence_weight,
+    fit_correlation,
+    no_correlation,
+)
 from tsdiff_jax.models.residual.linear_fit import fit_known_effect, fit_linear_forecast
 from tsdiff_jax.models.residual.summaries import Summary, summarise
 from tsdiff_jax.series import Window
@@ -107,7 +113,8 @@ class LearnedForecast:
         marginals, typical = self._marginals(params, linear), params["first_stage"]["typical_error"]
         spreads = jnp.log(marginals.below / typical), jnp.log(marginals.above / typical)
         features = 3 * jnp.tanh(jnp.dstack([*spreads, linear.inputs.cells[..., :2]]) / 3)
-        return ForecastGuess(marginals, params["first_stage"]["correlation"], features)
+        weight = evidence_weight((marginals.below + marginals.above) / 2, typical)
+        return ForecastGuess(marginals, params["first_stage"]["correlation"], features, weight)
 
     def truth(self, params: Params, key: Array, window: Window) -> Array:
         median = self.guess(params, window).marginals.median
@@ -177,12 +184,10 @@ class LearnedForecast:
         return params | {"first_stage": jax.tree.map(lambda part: np.asarray(part, np.float32), fitted)}
 
     def _weighted_errors(self, params: Params, window: Window, number: Array) -> tuple[Array, Array]:
-        marginals = self.guess(params, window).marginals
-        errors = jnp.clip(marginals.encode(window.truth[-self.horizon :]), -4, 4)
-        # Cells that are nearly certain, such as solar power at night, say little about the others.
-        weight = jnp.minimum((marginals.below + marginals.above) / params["first_stage"]["typical_error"], 1)
+        guess = self.guess(params, window)
+        errors = jnp.clip(guess.marginals.encode(window.truth[-self.horizon :]), -4, 4)
         fresh = window.observed[-self.horizon - 1]  # a stale history's errors are more alike than usual
-        return errors, weight * (window.scored[-self.horizon :] & fresh)
+        return errors, guess.weight * (window.scored[-self.horizon :] & fresh)
 
     def _fit_correlation(self, params: Params, windows: Window) -> Params:
         errors, weight = parallel.map_windows(self._weighted_errors, params, windows)

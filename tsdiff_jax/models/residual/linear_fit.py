@@ -1,11 +1,11 @@
 """Fitting the linear forecast and its spread. Cells are `(window, lead, channel)`."""
 
-import warnings
 from statistics import NormalDist
 
 import numpy as np
 
 from tsdiff_jax.models.contract import Params
+from tsdiff_jax.models.residual.forecast_guess import evidence_weight
 from tsdiff_jax.models.residual.regression import fit_nested
 from tsdiff_jax.series import Window
 
@@ -54,29 +54,32 @@ def fit_linear_forecast(
     log_size = np.log(np.abs(error) + 0.1 * mean(np.abs(error), 0) + 1e-6)
     centred = (volatility - volatility.mean(axis=0), (log_size - mean(log_size, 0)).astype(np.float32))
     spread = fit_nested(*centred, scored.astype(np.float32), evidence=rows / horizon**0.5 / 2, robust=False)
-    relative = error * np.exp(-np.einsum("wlck,lck->wlc", volatility, spread))
+    predicted = np.exp(np.einsum("wlck,lck->wlc", volatility, spread))
+    relative = error / predicted
     size = np.minimum(np.abs(relative), _quantiles(np.abs(relative), scored, [_MATCHED])[0]) + 1e-6
     by_channel, trust = mean(size, 0, 1), evidence / (evidence + 50)
     usual = trust * mean(size, 0) + (1 - trust) * by_channel * mean(size / by_channel, 0, 2) + 1e-6
     # A channel that began too late to be learned from gets the widest spread of any.
     usual = np.where(scored.any(axis=(0, 1)), usual, usual.max(axis=2, keepdims=True))
 
-    return _fit_shape(relative / usual, scored, rows / (rows + 4 * horizon), trust) | {
+    typical = mean(np.abs(error) * scale, 0, 1)[0, 0] + 1e-6
+    weight = evidence_weight(scale * predicted * usual, typical)
+    return _fit_shape(relative / usual, weight, rows / (rows + 4 * horizon), trust) | {
         "move": move,
         "spread": spread,
         "spread_offset": np.log(usual[0]),
-        "typical_error": mean(np.abs(error) * scale, 0, 1)[0, 0] + 1e-6,
+        "typical_error": typical,
     }
 
 
-def _fit_shape(errors: np.ndarray, scored: np.ndarray, skew_trust: float, tail_trust: float) -> Params:
+def _fit_shape(errors: np.ndarray, weight: np.ndarray, skew_trust: float, tail_trust: float) -> Params:
     """Match each channel's marginal to the quantiles of its errors."""
 
     def stretched(level: float, tail: np.ndarray) -> np.ndarray:
         return np.sinh(tail * NormalDist().inv_cdf(level)) / tail
 
     upper = [_SHOULDER, _MATCHED, _FAR]
-    quantiles = _quantiles(errors, scored, [0.5, *(1 - level for level in upper), *upper])
+    quantiles = _quantiles(errors, weight, [0.5, *(1 - level for level in upper), *upper])
     reach = np.abs(quantiles[1:] - quantiles[0]).reshape(2, 3, -1)
     shoulder, _, far = reach.sum(axis=0) + 1e-3
     tail = np.interp(far / shoulder, stretched(_FAR, _TAILS) / stretched(_SHOULDER, _TAILS), _TAILS)
@@ -86,8 +89,10 @@ def _fit_shape(errors: np.ndarray, scored: np.ndarray, skew_trust: float, tail_t
     return {"centre": skew_trust * quantiles[0], "sides": sides, "tail_logit": np.log(tail / (1 - tail))}
 
 
-def _quantiles(cells: np.ndarray, scored: np.ndarray, levels: list[float]) -> np.ndarray:
-    """Return `(level, channel)`. A channel with nothing scored gets those of a standard normal."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        found = np.nanquantile(np.where(scored, cells, np.nan), levels, axis=(0, 1))
-    return np.where(np.isnan(found), [[NormalDist().inv_cdf(level)] for level in levels], found)
+def _quantiles(cells: np.ndarray, weight: np.ndarray, levels: list[float]) -> np.ndarray:
+    """Return weighted quantiles `(level, channel)`. A channel with no weight gets those of a standard normal."""
+    found = np.tile([[NormalDist().inv_cdf(level)] for level in levels], cells.shape[2])
+    for channel in np.flatnonzero(weight.any(axis=(0, 1))):
+        own, own_weight = cells[..., channel].ravel(), weight[..., channel].ravel()
+        found[:, channel] = np.quantile(own, levels, weights=own_weight, method="inverted_cdf")
+    return found

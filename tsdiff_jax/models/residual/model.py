@@ -20,6 +20,7 @@ from tsdiff_jax.nn import LevelEmbedding, smooth_level_codes
 from tsdiff_jax.series import Window
 
 _LEVEL_WIDTH = 32
+_MOST_WIDENING = 3
 _PACE = 5.0  # the denoiser has few weights, and every cell of a batch trains all of them
 _LARGEST_RESIDUAL = 12.0  # a wilder one would teach the network nothing more, and swamp its batch
 _JUDGED_QUANTILES = (0.7, 0.8, 0.9)  # of the absolute errors, where intervals are usually asked for
@@ -33,6 +34,7 @@ class _Example(NamedTuple):
     drawn: Array
     scored: Array
     error: Array  # what calibration compares
+    weight: Array  # and how much each cell counts in it
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,8 @@ class Residual:
     Args:
         first_stage: maps the target cells to roughly white noise.
         width: features in each cell of the denoiser.
-        widening: how much larger errors on new data are expected to be than those in training.
-        trust: the weight, from 0 to 1, of that ratio as measured on held-out windows.
+        widening: how much larger errors on new data are expected to be than those in training. Held-out windows
+            can only raise it.
         share: the denoiser's part of the updates, against 1 for a first stage that needs any.
         cells: about how many values the windows for the denoiser and for calibration hold.
         process: schedule, parameterisation and loss.
@@ -54,7 +56,6 @@ class Residual:
     first_stage: FirstStage = GaussianConditional()
     width: int = 16
     widening: float = 1.0
-    trust: float = 0.5
     share: float = 0.6
     cells: int = 1_000_000
     process: Process = Process()
@@ -137,10 +138,10 @@ class Residual:
         truth = self.first_stage.truth(params, key, window)
         residual = jnp.clip(guess.encode(truth), -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
         masks = _drawn(window, residual), window.scored[-len(residual) :]
-        return _Example(residual, guess.features, *masks, self._error(guess, truth))
+        return _Example(residual, guess.features, *masks, *self._error(guess, truth))
 
-    def _error(self, guess: Any, truth: Array) -> Array:
-        return guess.encode(truth)
+    def _error(self, guess: Any, truth: Array) -> tuple[Array, Array]:
+        return guess.encode(truth), jnp.ones_like(truth)
 
     def _prepare(self, params: Params, window: Window, number: Array) -> _Example:
         return self._example(params, jax.random.key(number), window)
@@ -151,8 +152,10 @@ class Residual:
 
     def _typical_error(self, params: Params, windows: Window) -> float | None:
         examples = parallel.map_windows(self._prepare, params, windows)
-        errors = np.abs(examples.error[examples.scored])
-        return float(np.quantile(errors, _JUDGED_QUANTILES).mean()) + 1e-3 if errors.size else None
+        errors, weight = np.abs(examples.error[examples.scored]), examples.weight[examples.scored]
+        if not weight.any():
+            return None
+        return float(np.quantile(errors, _JUDGED_QUANTILES, weights=weight, method="inverted_cdf").mean()) + 1e-3
 
     def _note_training_error(self, params: Params, windows: Window) -> Params:
         return params | {"training_error": np.float32(self._typical_error(params, windows) or 1)}
@@ -160,7 +163,7 @@ class Residual:
     def _calibrate(self, params: Params, windows: Window) -> Params:
         """Scale all residuals alike, which keeps their dependence. One calm stretch is no reason to narrow them."""
         measured = (self._typical_error(params, windows) or params["training_error"]) / params["training_error"]
-        widening = np.clip(measured, 1, 3) ** self.trust * self.widening ** (1 - self.trust)
+        widening = np.clip(measured, self.widening, _MOST_WIDENING * self.widening)
         return params | {"widening": np.float32(widening)}
 
     def _level_codes(self) -> Array:
@@ -206,9 +209,9 @@ class ResidualForecaster(Residual):
         params = super()._init_first_stage(key, window)
         return params | {"correction": self.first_stage.init_correction(params, key, window)}
 
-    def _error(self, guess: Any, truth: Array) -> Array:
+    def _error(self, guess: Any, truth: Array) -> tuple[Array, Array]:
         # Errors on new data grow mostly in the level, which whitening would hide.
-        return guess.marginals.encode(truth[-self.horizon :])
+        return guess.marginals.encode(truth[-self.horizon :]), guess.weight
 
 
 def _drawn(window: Window, features: Array) -> Array:
