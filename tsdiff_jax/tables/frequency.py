@@ -84,7 +84,7 @@ class Grid:
             days = np.busday_offset(_MONDAY, ticks)
         else:
             at_end = int(self.unit.endswith("E"))
-            days = (ticks + at_end).astype("datetime64[M]").astype("datetime64[D]") - at_end
+            days = (ticks + at_end).astype("datetime64[M]").astype("datetime64[D]") - np.timedelta64(at_end, "D")
             if self.unit.startswith("B"):
                 days = np.busday_offset(days, 0, roll="backward" if at_end else "forward")
         return days.astype(np.int64) * _DAY

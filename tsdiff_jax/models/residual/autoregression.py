@@ -3,7 +3,7 @@
 import numpy as np
 
 from tsdiff_jax.models.contract import Params
-from tsdiff_jax.models.residual.regression import matrix_power, shrunk_correlation
+from tsdiff_jax.models.residual.regression import matrix_power, pairwise_correlation, shrunk_correlation
 
 # Prior deviations of the coefficients, on inputs and changes of unit size.
 _OWN, _OTHER, _COVARIATE = 1.0, 0.3, 0.3
@@ -75,14 +75,34 @@ def in_blocks(by_lag: np.ndarray, by_driver: np.ndarray, whitener: np.ndarray, o
     return {name: part.astype(np.float32) for name, part in parts.items()}
 
 
-def separate_channels(memory: np.ndarray, lags: int, drivers: int) -> Params:
-    """Return independent first-order channels of unit variance, as `in_blocks` does."""
-    channels, distance = len(memory), np.abs(np.arange(lags)[:, None] - np.arange(lags))
+def first_order(memory: np.ndarray, correlation: np.ndarray, lags: int, drivers: int) -> Params:
+    """Return channels of unit variance that each remember their last step, with correlated noise, as blocks."""
+    channels, noise = len(memory), np.sqrt(1 - memory**2)
     by_lag = np.zeros((lags, channels, channels))
     by_lag[0] = np.diag(memory)
-    covariance = np.einsum("stc,cd->sctd", memory ** distance[..., None], np.eye(channels))
-    opening = matrix_power(covariance.reshape(lags * channels, -1), -0.5)
-    return in_blocks(by_lag, np.zeros((drivers, channels)), np.diag((1 - memory**2) ** -0.5), opening)
+    whitener = matrix_power(correlation, -0.5) / noise
+    blocks = in_blocks(by_lag, np.zeros((drivers, channels)), whitener, np.zeros(0))
+    # The first block is like any other, except that its first step has the stationary law.
+    opening = blocks["own"].copy()
+    opening[:channels, :channels] = matrix_power(
+        correlation * np.outer(noise, noise) / (1 - np.outer(memory, memory)), -0.5
+    )
+    return blocks | {"opening": opening}
+
+
+def first_guess(values: np.ndarray, lags: int, drivers: int, rows: int) -> Params:
+    """Fit `first_order` to the changes of standardised windows with NaN for gaps, which needs no filling."""
+    changes = np.diff(values.astype(float), axis=1).reshape(-1, values.shape[2])
+    present, changes = ~np.isnan(changes), np.nan_to_num(changes)
+    count = present.sum(axis=0)
+    memory = np.clip(np.where(count > 0, 1 - (changes**2).sum(axis=0) / np.maximum(2 * count, 1), 0), 0, 0.9999)
+    together = present.T.astype(float) @ present
+    correlation = (
+        pairwise_correlation(changes, present.astype(float))
+        * (together + np.diag(np.full(len(count), 30)))
+        / (together + 30)
+    )
+    return first_order(memory, shrunk_correlation(correlation, np.clip(len(count) / rows, 0.02, 0.7)), lags, drivers)
 
 
 def _stable(by_lag: np.ndarray) -> np.ndarray:

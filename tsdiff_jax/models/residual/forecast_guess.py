@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from tsdiff_jax.models.contract import Params
-from tsdiff_jax.models.residual.regression import matrix_power, shrunk_correlation
+from tsdiff_jax.models.residual.regression import matrix_power, pairwise_correlation, shrunk_correlation
 
 _STRAIGHT_BEYOND = 3.5  # the tails stop steepening here, where training has no more to say about them
 
@@ -67,15 +67,17 @@ def fit_correlation(normal: np.ndarray, weight: np.ndarray, evidence: float) -> 
     """Fit the correlation of `(window, lead, channel)` errors, from `evidence` independent windows."""
     _, horizon, channels = normal.shape
     normal, weight = normal.astype(float), weight.astype(float)
-    over_time = _pairwise(*(part.swapaxes(1, 2).reshape(-1, horizon) for part in (normal, weight)))
+    over_time = pairwise_correlation(*(part.swapaxes(1, 2).reshape(-1, horizon) for part in (normal, weight)))
     pooled, modes = np.linalg.eigh(shrunk_correlation(over_time, np.clip(1 / (evidence * channels), 0.002, 0.2)))
-    own = np.transpose([(modes * (_pairwise(normal[..., c], weight[..., c]) @ modes)).sum(0) for c in range(channels)])
+    own = np.transpose(
+        [(modes * (pairwise_correlation(normal[..., c], weight[..., c]) @ modes)).sum(0) for c in range(channels)]
+    )
     trust = min(evidence / (evidence + 10), 0.98)
     variance = trust * np.maximum(own, 0) + (1 - trust) * pooled[:, None]
     variance /= variance.mean(axis=0)
     # Channels with unlike spectra end up less correlated than their mix, so the mix makes up for it.
     overlap = np.sqrt(variance).T @ np.sqrt(variance) / horizon
-    at_once = _pairwise(normal.reshape(-1, channels), weight.reshape(-1, channels))
+    at_once = pairwise_correlation(normal.reshape(-1, channels), weight.reshape(-1, channels))
     across = shrunk_correlation(np.clip(at_once / overlap, -1, 1), np.clip(channels / (4 * evidence), 0.002, 0.5))
     fitted = {
         "modes": modes,
@@ -84,11 +86,3 @@ def fit_correlation(normal: np.ndarray, weight: np.ndarray, evidence: float) -> 
         "unmix": matrix_power(across, -0.5),
     }
     return {name: part.astype(np.float32) for name, part in fitted.items()}
-
-
-def _pairwise(rows: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Correlate each pair of columns over the rows where both count, so that gaps do not dilute the result."""
-    squares = (weight * rows**2).T @ weight + 1e-9
-    correlation = (weight * rows).T @ (weight * rows) / np.sqrt(squares * squares.T)
-    np.fill_diagonal(correlation, 1)
-    return correlation

@@ -12,9 +12,8 @@ from jax import Array
 from tsdiff_jax import parallel
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.contract import ClosedForm, Params, Stage
-from tsdiff_jax.models.first_stage import step_variance
 from tsdiff_jax.models.inputs import covariate_features
-from tsdiff_jax.models.residual.autoregression import fit_autoregression, separate_channels
+from tsdiff_jax.models.residual.autoregression import first_guess, first_order, fit_autoregression
 from tsdiff_jax.models.residual.banded import Factor
 from tsdiff_jax.models.residual.warp import fit_warp, no_warp, unwarp, warp
 from tsdiff_jax.series import Window, interpolate
@@ -67,7 +66,7 @@ class GaussianConditional:
 
     def init(self, key: Array, window: Window) -> Params:
         channels, drivers = window.values.shape[1], jax.eval_shape(_drivers, window).shape[1]
-        white = separate_channels(np.zeros(channels), self.lags, drivers)
+        white = first_order(np.zeros(channels), np.eye(channels), self.lags, drivers)
         return jax.tree.map(jnp.asarray, white | {"warp": no_warp(channels)})
 
     def stages(self) -> tuple[Stage, ...]:
@@ -108,10 +107,10 @@ class GaussianConditional:
         return jnp.where(known.observed, window.truth, drawn)
 
     def _start(self, params: Params, windows: Window) -> Params:
-        """Give each channel its own variance and roughness, which a mostly missing one would be slow to learn."""
-        shape = fit_warp(np.asarray(windows.values))
-        memory = np.clip(1 - step_variance(windows.replace(values=warp(shape, windows.values))) / 2, 0, 0.9999)
-        start = separate_channels(np.asarray(memory), self.lags, len(params["first_stage"]["drive"]))
+        """Begin with the right variances and correlations, which rounds of EM would be slow to reach."""
+        values = np.asarray(windows.values)
+        shape = fit_warp(values)
+        start = first_guess(warp(shape, values), self.lags, len(params["first_stage"]["drive"]), self.rows)
         return params | {"first_stage": start | {"warp": shape}}
 
     def _completed(self, params: Params, window: Window, number: Array) -> tuple[Array, ...]:

@@ -52,6 +52,14 @@ def _ridge(inputs: np.ndarray, target: np.ndarray, weight: np.ndarray, strength:
     return solution[..., 0]
 
 
+def pairwise_correlation(rows: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Correlate each pair of columns over the rows where both count, so that gaps do not dilute the result."""
+    squares = (weight * rows**2).T @ weight + 1e-9
+    correlation = (weight * rows).T @ (weight * rows) / np.sqrt(squares * squares.T)
+    np.fill_diagonal(correlation, 1)
+    return correlation
+
+
 def shrunk_correlation(products: np.ndarray, shrinkage: float) -> np.ndarray:
     """Return the correlations that `products` imply, moved towards their mean, which keeps the variance of a total."""
     size = len(products)
