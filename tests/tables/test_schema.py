@@ -151,3 +151,8 @@ def test_fill_changes_only_missing_targets(shops):
 def test_an_id_hashes_alike_in_every_process_and_type():
     assert stable_hash(7) == stable_hash("7") == stable_hash(np.float64(7)) == 350472333
     assert stable_hash("007") != stable_hash(7)
+
+
+def test_a_non_breaking_space_does_not_make_a_new_item():
+    table = pd.DataFrame({"unique_id": ["North shop", "North\u00a0shop", "North  shop "], "y": [1, 2, 3]})
+    assert [item.values.ravel().tolist() for item in Schema.infer(table).split(table)] == [[1, 2, 3]]

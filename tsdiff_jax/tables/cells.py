@@ -34,10 +34,10 @@ def as_text(column: pd.Series) -> pd.Series:
 
 
 def as_key(value: Any) -> str:
-    """Spell an id or a category so that 7, 7.0 and "7" agree."""
+    """Spell an id or a category so that 7, 7.0 and "7" agree, and so do all kinds of space."""
     if isinstance(value, float | np.floating) and value.is_integer():
         value = int(value)
-    return str(value).strip()
+    return " ".join(str(value).split())
 
 
 def without_missing(text: pd.Series) -> pd.Series:
