@@ -61,6 +61,16 @@ def test_a_known_covariate_moves_the_forecast_of_every_item(samples):
     assert 0.8 < samples["a"].values[..., 0].std(axis=0).mean() < 1.6
 
 
+def test_a_past_covariate_that_leads_is_used_on_a_table_too_short_for_gradients():
+    rng = np.random.default_rng(0)
+    lead = rng.normal(size=190)
+    table = pd.DataFrame({"y": 2 * np.roll(lead, 1) + 0.2 * rng.normal(size=190), "lead": lead})
+    table.loc[189, "lead"] = 2.5
+    forecaster = td.Forecaster(1, past="lead").fit(table)
+    assert forecaster.loss_history.empty
+    assert forecaster.predict().median().iloc[0, 0] == pytest.approx(5, abs=1)
+
+
 def test_forecast_times_continue_the_calendar_through_a_clock_change(samples):
     assert list(samples["c"].index) == list(FUTURE["ds"][:HORIZON])
 

@@ -31,7 +31,8 @@ from tsdiff_jax.series import Window
 _LEVELS = np.array([0.025, 0.1, 0.28, 0.5, 0.72, 0.9, 0.975], np.float32)[:, None, None]
 _NORMAL_QUANTILES = np.vectorize(NormalDist().inv_cdf)(_LEVELS).astype(np.float32)
 _LEVEL_WEIGHTS = np.array([0.15, 0.15, 0.2, 0.2, 0.2, 0.15, 0.15], np.float32)[:, None, None]
-_PAST_STEPS = 24
+_PAST_STEPS = 24  # that the network reads
+_PAST_CANDIDATES = 8  # steps times columns, that the regression reads
 _LARGEST_INPUT = 10.0
 
 
@@ -140,7 +141,20 @@ class LearnedForecast:
             last_steps(part[: -self.horizon], self.history) for part in (window.shown - effect, window.observed)
         )
         summary = summarise(values, observed, fitted["step_variance"], horizon=self.horizon, seasons=self.seasons)
-        return summary, summary.last + effect[-self.horizon :]
+        # After the first candidate and before the seasonal ones, which `_linear` finds by their places.
+        first, *others = jnp.unstack(summary.candidates, axis=-1)
+        candidates = jnp.broadcast_arrays(first, *self._covariate_candidates(window, summary.scale), *others)
+        return summary._replace(candidates=jnp.stack(candidates, axis=-1)), summary.last + effect[-self.horizon :]
+
+    def _covariate_candidates(self, window: Window, scale: Array) -> list[Array]:
+        """Static and past covariates enter the regression too, so that they count even with no gradient step."""
+        found = [] if window.static is None else list(jnp.nan_to_num(window.static))
+        if window.past is not None:
+            past = jnp.where(window.future[:, None], jnp.nan, window.past)[: -self.horizon][-self.history :]
+            steps = np.clip(_PAST_CANDIDATES // past.shape[1], 1, self.horizon)
+            latest = last_steps(jnp.nan_to_num(past - jnp.nanmean(past, axis=0)), steps)
+            found += list(latest.reshape(-1, 1) / scale)
+        return found
 
     def _linear(self, fitted: Params, window: Window) -> _Linear:
         summary, baseline = self._summarise(fitted, window)
