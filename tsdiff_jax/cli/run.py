@@ -52,7 +52,7 @@ class Run:
     def backtest(self) -> tasks.Backtest:
         forecaster = self._task(tasks.Forecaster)
         table = self._read(self._given["data"], forecaster)
-        self._say(f"Read {len(table):,} rows: {forecaster.describe(table)}.")
+        self._describe(forecaster, table)
         options = {name: self._given[name] for name in ("windows", "refit")}
         report = tasks.backtest(forecaster, table, **options, **self._drawing)
         if "plot" in self._given:
@@ -115,9 +115,11 @@ class Run:
         return tables.read_table(path, options=tables.ReadOptions(**options, text=(str(id_col),) if id_col else ()))
 
     def _fit(self, task: Any, table: pd.DataFrame) -> Any:
-        loaded = "load" in self._given
-        self._say(f"Read {len(table):,} rows: {task.describe(None if loaded else table)}.")
-        return task if loaded else task.fit(table)
+        self._describe(task, table)
+        return task if "load" in self._given else task.fit(table)
+
+    def _describe(self, task: tasks.Task, table: pd.DataFrame) -> None:
+        self._say(f"Read {len(table):,} rows: {task.describe(None if 'load' in self._given else table)}.")
 
     def _write(self, result: pd.DataFrame, samples: tasks.Samples, task: tasks.Task, truth: Any = None) -> None:
         given = self._given

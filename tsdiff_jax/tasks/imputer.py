@@ -49,9 +49,9 @@ class Imputer(Task):
         """Fill a table with the fitted columns. A long series is filled window by window, and each path is
         conditioned on its own earlier draws."""
         items = self.schema.split(table)
-        return Imputation(self.fill_items(items, num_samples=num_samples, seed=seed), self.schema, table, items)
+        return Imputation(self._fill_items(items, num_samples=num_samples, seed=seed), self.schema, table, items)
 
-    def fill_items(self, items: Sequence[Item], *, num_samples: int, seed: int) -> list[Paths]:
+    def _fill_items(self, items: Sequence[Item], *, num_samples: int, seed: int) -> list[Paths]:
         """Draw the missing cells of each of `items`."""
         fitted = self._fitted
         check_request(num_samples, seed, sum(int(np.isnan(item.values).sum()) for item in items))

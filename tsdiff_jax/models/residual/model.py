@@ -41,7 +41,7 @@ class _Example(NamedTuple):
 class Residual:
     """Draws any target cells of a window of any length.
 
-    Before any gradient step it draws from the first stage's own distribution, so little data cannot make it bad.
+    Before any gradient step it draws from the first stage's own distribution, so it suits short tables too.
 
     Args:
         first_stage: maps the target cells to roughly white noise.
