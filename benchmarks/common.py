@@ -2,8 +2,16 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 SHARED = Path(os.environ.get("TSDIFF_SHARED", Path(__file__).parents[2] / "shared"))
+
+
+def dataset(name: str) -> Any:
+    """Read a set from the shared folder, or download it if there is none."""
+    import tsdiff_jax as td
+
+    return td.load_dataset(name, SHARED / "data" if SHARED.is_dir() else None)
 
 
 def print_row(*cells: object) -> None:

@@ -5,6 +5,7 @@ Every case is tried at several batch sizes, and the fastest counts.
 
 import importlib.util
 import json
+import os
 import resource
 import sys
 import time
@@ -88,6 +89,28 @@ def timegrad(samples: int, channels: int, horizon: int) -> dict[str, Any]:
 
     per_second, batch = max((rate(batch), batch) for batch in batch_sizes(samples, least=samples // 4))
     return {"per_second": per_second, "batch": batch}
+
+
+def sssd(samples: int, steps: int) -> dict[str, Any]:
+    """The authors' own sampler and network, from the checkout that SSSD_SOURCE names."""
+    source = Path(os.environ["SSSD_SOURCE"], "src")
+    sys.path.insert(0, str(source))
+    if DEVICE.type == "cpu":
+        torch.Tensor.cuda = lambda tensor: tensor  # their code asks for a GPU by name
+    from imputers.SSSDS4Imputer import SSSDS4Imputer
+    from utils.util import calc_diffusion_hyperparams, sampling
+
+    sizes = json.loads((source / "config/config_SSSDS4.json").read_text())["wavenet_config"]
+    network = SSSDS4Imputer(**sizes).to(DEVICE).eval()
+
+    def rate(batch: int, steps: int) -> float:
+        values, schedule = torch.randn(batch, 14, 100, device=DEVICE), calc_diffusion_hyperparams(steps, 1e-4, 0.02)
+        shown = (values > 0).float()
+        return batch / seconds(lambda: sampling(network, values.shape, schedule, values, shown, 1), repeats=1)
+
+    rate(1, 1)
+    batch = max(batch_sizes(samples)[:3], key=lambda size: rate(size, 1))
+    return {"per_second": rate(batch, steps), "batch": batch}
 
 
 if __name__ == "__main__":

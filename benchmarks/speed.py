@@ -1,7 +1,8 @@
-"""Our throughput beside PyPOTS's CSDI and pytorchts's TimeGrad: paper sizes, float32, random weights.
+"""Our throughput beside PyPOTS's CSDI, pytorchts's TimeGrad and the authors' SSSD: paper sizes, float32, random weights.
 
 Each measurement runs in a fresh process, so that compile time and peak memory are its own. The peers need
-`pip install torch pypots` and `pip install --no-deps pytorchts`.
+`pip install torch pypots` and `pip install --no-deps pytorchts`. SSSD's needs SSSD_SOURCE, a checkout of
+github.com/AI4HealthUOL/SSSD, and `pip install opt_einsum pytorch_lightning wandb`.
 """
 
 import argparse
@@ -22,14 +23,17 @@ CASES = {
     "TimeGrad, 8 series, DDPM": (f"sampling timegrad {HORIZON} 8 100 ddpm", f"timegrad 100 8 {HORIZON}"),
     "TimeGrad, 8 series, default sampler": (f"sampling timegrad {HORIZON} 8 100 dpm", f"timegrad 100 8 {HORIZON}"),
     "TimeGrad, 370 series, DDPM": ("sampling timegrad 3 370 100 ddpm", "timegrad 100 370 3"),
+    "SSSD 100 × 14, 5 steps of DDPM, 50 paths": ("sampling sssd 100 14 50 ddpm 5", "sssd 50 5"),
+    "SSSD 100 × 14, 5 steps of DDPM, 1 path": ("sampling sssd 100 14 1 ddpm 5", "sssd 1 5"),
     "CSDI update, batch 16": ("csdi_update 16", "csdi_update 16"),
 }
 
 
-def sampling(model: str, steps: str, channels: str, samples: str, sampler: str) -> dict[str, Any]:
+def sampling(model: str, steps: str, channels: str, samples: str, sampler: str, calls: str = "") -> dict[str, Any]:
     from tsdiff_jax import tasks
 
-    result = tasks.bench(model, time=int(steps), channels=int(channels), samples=int(samples), sampler=sampler)
+    sizes = {"time": int(steps), "channels": int(channels), "samples": int(samples)}
+    result = tasks.bench(model, **sizes, sampler=sampler, sampling_steps=int(calls) if calls else None)
     return result | {"per_second": result["trajectories_per_second"]}
 
 

@@ -10,7 +10,7 @@ from tsdiff_jax.errors import DivergenceError, InputError, TsdiffError
 
 if TYPE_CHECKING:
     from tsdiff_jax.parallel import setup
-    from tsdiff_jax.tables import read_table
+    from tsdiff_jax.tables import load_dataset, read_table
     from tsdiff_jax.tasks import Forecaster, Imputer, Samples, backtest, load
 
 __all__ = [
@@ -22,11 +22,12 @@ __all__ = [
     "TsdiffError",
     "backtest",
     "load",
+    "load_dataset",
     "read_table",
     "setup",
 ]
 
-_HOMES = {"setup": "parallel", "read_table": "tables"}
+_HOMES = {"setup": "parallel", "read_table": "tables", "load_dataset": "tables"}
 
 
 def __getattr__(name: str) -> Any:

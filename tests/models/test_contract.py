@@ -19,7 +19,7 @@ MODELS = {
     "csdi": models.CSDI(**SMALL_CSDI),
     "timegrad": models.TimeGrad(**SMALL_RECURRENT),
     "timegrad-horizon": models.TimeGradHorizon(**SMALL_RECURRENT, encoder="lstm"),
-    "sssd": models.SSSD(width=4, blocks=2, state_size=4),
+    "sssd": models.SSSD(width=4, blocks=2, state_size=4, first_stage=models.Echo(5)),
     "residual": models.Residual(width=4),
     "residual-forecaster": models.ResidualForecaster(models.LearnedForecast(HORIZON, 9, (4,), width=8), width=4),
 }

@@ -47,17 +47,25 @@ def test_the_diagonal_kernel_is_its_closed_form():
     np.testing.assert_allclose(s4.kernel(modes, np.array([0.1]), jnp.ones((1, 4), complex), 30)[0], exact, atol=1e-5)
 
 
-@pytest.mark.parametrize("length", [25, 1000])
-def test_streaming_equals_the_convolution(length):
-    layer, sequence = S4(3, 16, bidirectional=False), jax.random.normal(KEY, (length, 3))
-    variables = jax.jit(layer.init)(KEY, sequence[:2])
+@pytest.mark.parametrize("length", [25, 4096])
+@pytest.mark.parametrize(("double", "tolerance"), [(True, 1e-10), (False, 1e-4)])
+def test_streaming_and_the_convolution_equal_the_dense_system(length, double, tolerance):
+    rng, layer = np.random.default_rng(0), S4(3, 64, bidirectional=False)
+    sequence, readout, skip = rng.normal(size=(length, 3)), rng.normal(size=(3, 64)), rng.normal(size=3)
+    taps = [dense_kernel(*hippo.legs(64), *own, length) for own in zip(readout, STEP_SIZES, strict=True)]
+    exact = np.transpose([np.convolve(*pair)[:length] for pair in zip(taps, sequence.T, strict=True)]) + skip * sequence
+    in_modes = readout @ hippo.legs_modes(64)[1]
+    with jax.enable_x64(double):
+        weights = {"readout": np.stack([in_modes.real, in_modes.imag], axis=-1)[None], "skip": skip}
+        variables, sequence = jax.tree.map(jnp.asarray, ({"params": weights}, sequence))
 
-    def step(state, inputs):
-        return layer.apply(variables, state, inputs, method=S4.step)
+        def step(state, inputs):
+            return layer.apply(variables, state, inputs, method=S4.step)
 
-    state, first = step(None, sequence[0])
-    streamed = np.vstack([first, jax.lax.scan(step, state, sequence[1:])[1]])
-    np.testing.assert_allclose(streamed, jax.jit(layer.apply)(variables, sequence), atol=1e-4)
+        state, first = step(None, sequence[0])
+        streamed = np.vstack([first, jax.lax.scan(step, state, sequence[1:])[1]])
+        convolved = np.asarray(jax.jit(layer.apply)(variables, sequence))
+    assert np.abs(np.array([streamed, convolved]) - exact).max() < tolerance * np.abs(exact).max()
 
 
 def test_the_second_direction_starts_at_the_next_step():

@@ -1,9 +1,11 @@
+import chex
 import jax
 import numpy as np
 import pandas as pd
 import pytest
 
 from tsdiff_jax import InputError, series
+from tsdiff_jax.series.recurrence import fading_sum, lagged_products, lagged_sum
 
 KEYS = jax.random.split(jax.random.key(0), 200)
 OBSERVED = np.random.default_rng(0).random((20, 3)) < 0.8
@@ -18,6 +20,30 @@ def test_a_random_mask_hides_its_share_of_the_observed_cells():
     hidden = draw(series.RandomMask(0.25, 0.25))
     assert (hidden.sum(axis=(1, 2)) == round(0.25 * OBSERVED.sum())).all()
     np.testing.assert_array_equal(hidden.any(axis=0), OBSERVED)
+
+
+def test_a_random_mask_can_hide_its_share_of_each_channel():
+    hidden = draw(series.RandomMask(0.3, 0.3, per_channel=True))
+    assert (hidden.sum(axis=1) == np.round(0.3 * OBSERVED.sum(axis=0))).all()
+    assert np.abs(hidden.mean(axis=0) - 0.3)[OBSERVED].max() < 0.15
+
+
+def test_the_forecast_mask_hides_a_range_of_last_steps():
+    hidden = draw(series.NAMED_MASKS["tf"], FULL)
+    assert (hidden == (np.arange(20, 0, -1) <= hidden[..., 0].sum(axis=1)[:, None])[..., None]).all()
+    assert set(hidden[..., 0].sum(axis=1)) == set(range(1, 11))
+
+
+@pytest.mark.parametrize(("steps", "reach"), [(7, 7), (11, 3), (12, 4)])
+def test_sums_over_lags_equal_plain_loops(steps, reach):
+    rng = np.random.default_rng(steps)
+    left, right, weights = rng.normal(size=(steps, 2)), rng.normal(size=(steps, 2)), rng.normal(size=(steps, 2 * reach))
+    padded = np.pad(right, ((reach, reach), (0, 0)))
+    around = np.array([padded[step : step + 2 * reach] for step in range(steps)])
+    fading = np.exp(-np.abs(np.arange(steps)[:, None] - np.arange(steps)) / 3)
+    found = jax.jit(lambda: (lagged_products(left, right, reach), lagged_sum(weights, right), fading_sum(left, 3.0)))()
+    expected = np.einsum("tc,tlc->tl", left, around), np.einsum("tl,tlc->tc", weights, around), fading @ left
+    chex.assert_trees_all_close(found, expected, atol=1e-5)
 
 
 def test_a_shared_block_is_one_run_at_any_offset():

@@ -84,6 +84,22 @@ def test_csdi_fills_ragged_items_and_survives_saving(tmp_path):
     assert np.abs(samples.to_table()["y"] - values).max() < 4
 
 
+def test_diffwave_continues_a_beat_through_a_blackout_whatever_its_pace(tmp_path):
+    rng, time = np.random.default_rng(0), np.arange(96)
+    beats = np.exp(3 * np.cos(time * 2 * np.pi / rng.uniform(14, 24, (60, 1)) + rng.uniform(0, 7, (60, 1))))
+    table = pd.DataFrame({"unique_id": np.repeat(np.arange(60), 96), "y": beats.ravel(), "lit": rng.random(60 * 96)})
+    gap = np.tile((time >= 40) & (time < 60), 60) & (table["unique_id"] >= 50)
+    options = {"mask": ["BM", "tf"], "known": "lit", "context": 96, "train_steps": 50, "batch_size": 4}
+    td.Imputer(model="diffwave", **options).fit(gappy := table.assign(y=table["y"].mask(gap))).save(tmp_path)
+    errors = [filled["y"] - table["y"] for filled in (td.load(tmp_path).impute(gappy).to_table(), gappy.interpolate())]
+    assert errors[0].abs().mean() < 0.3 * errors[1].abs().mean()
+
+
+def test_an_unknown_mask_is_refused():
+    with pytest.raises(td.InputError, match="rm, rbm, bm, tf"):
+        td.Imputer(mask="blocks")
+
+
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.lists(st.booleans(), min_size=1, max_size=80), st.integers(2, 20))
 def test_windows_keep_each_gap_once_and_after_the_draws_that_they_read(has_gap, length):

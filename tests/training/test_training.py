@@ -85,3 +85,13 @@ def test_windows_stay_in_their_series_and_training_never_sees_the_tail():
     assert set(np.unique(seen.values[seen.observed | seen.scored])) == {*range(90), *range(1000, 1005)}
     assert set(np.unique(judged.values[judged.scored])) == set(range(90, 100))
     assert np.nanmax(np.abs(np.diff(seen.values, axis=1))) == 1
+
+
+def test_training_gaps_are_copied_from_the_few_that_a_long_table_has():
+    values = np.ones((5000, 3))
+    values[3000:3005, 1] = np.nan
+    source, _ = training.split_windows([series.Series.from_values(values)], length=12, mask=series.HistoricalMask())
+    hidden = np.asarray(jax.jit(jax.vmap(source.draw))(jax.random.split(jax.random.key(0), 64)).scored)
+    assert hidden[..., 1].any(axis=1).all()
+    assert not hidden[..., [0, 2]].any()
+    assert np.median(hidden.sum(axis=(1, 2))) == 5

@@ -72,6 +72,7 @@ def impute(
     paths: o.Paths = None,
     quiet: o.Quiet = False,
     model: o.Model = None,
+    mask: o.Mask = None,
     context: o.Context = None,
     train_steps: o.TrainSteps = None,
     learning_rate: o.LearningRate = None,

@@ -26,6 +26,9 @@ Model = Annotated[
     str | None,
     _option("Model", "residual (the default), csdi, sssd or diffwave; to forecast, also timegrad or timegrad-horizon."),
 ]
+Mask = Annotated[
+    list[str] | None, _option("Model", "What training hides: any of rm,rbm,bm,tf. By default, gaps like the table's.")
+]
 Context = Annotated[int | None, _option("Model", "Steps that the model looks at.")]
 TrainSteps = Annotated[int | None, _option("Model", "Gradient updates.")]
 LearningRate = Annotated[float | None, _option("Model", "The optimiser's peak learning rate.")]

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import platformdirs
 
 from tsdiff_jax import parallel, tables, tasks
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.folders import cache_folder
 from tsdiff_jax.tasks import recipes, saving
 from tsdiff_jax.tasks.samples import interval_quantiles
 from tsdiff_jax.tasks.task import check_request
 
-_ROLES = ("target", "known", "past", "static")
+_LISTS = ("target", "known", "past", "static", "mask")
 _FITTING = ("model", "context", "train_steps", "learning_rate", "id_col", "time_col", "day_first")
 _DEMO_HORIZON, _DEMO_UPDATES = 24, 400
 
@@ -86,13 +86,13 @@ class Run:
         if kind is tasks.Forecaster and "horizon" not in given:
             raise InputError("Say how many steps to forecast, as in --horizon 24.")
         options = {name: given[name] for name in (*_FITTING, "horizon", "seed", "quiet") if name in given}
-        options |= {role: _split(given[role]) for role in _ROLES if role in given}
+        options |= {name: _split(given[name]) for name in _LISTS if name in given}
         checkpoints = self._cache and self._cache / "checkpoints"
         return kind(sampler=sampler, bounds=_bounds(given.get("bounds", [])), checkpoint_dir=checkpoints, **options)
 
     def _load(self, kind: type, sampler: Any) -> Any:
         given = self._given
-        if unused := [name for name in (*_FITTING, *_ROLES, "bounds") if name in given]:
+        if unused := [name for name in (*_FITTING, *_LISTS, "bounds") if name in given]:
             raise InputError(
                 f"--{unused[0].replace('_', '-')} was fixed when the model was fitted. Leave it or --load out."
             )
@@ -144,9 +144,8 @@ class Run:
 
 def _cache_folder() -> Path | None:
     """Return a private folder for compiled programs and unfinished training, or None if there can be none."""
-    folder = Path(os.environ.get("TSDIFF_CACHE") or platformdirs.user_cache_dir("tsdiff_jax"))
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = cache_folder()
     except OSError:
         return None
     return folder if os.access(folder, os.W_OK) else None

@@ -16,6 +16,7 @@ from tsdiff_jax.models.contract import (
 from tsdiff_jax.models.csdi.checkpoint import import_csdi
 from tsdiff_jax.models.csdi.model import CSDI
 from tsdiff_jax.models.drawing import sample_paths
+from tsdiff_jax.models.echo import Echo
 from tsdiff_jax.models.first_stage import FirstStage, Guess, Interpolation, Standardiser
 from tsdiff_jax.models.residual.forecast_stage import LearnedForecast
 from tsdiff_jax.models.residual.gaussian_stage import GaussianConditional
@@ -30,6 +31,7 @@ __all__ = [
     "ClosedForm",
     "Descent",
     "DiffusionModel",
+    "Echo",
     "FirstStage",
     "Footprint",
     "ForecastOnly",

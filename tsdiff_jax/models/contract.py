@@ -112,11 +112,13 @@ class Footprint(NamedTuple):
     """The bytes of one typical activation, for a path being drawn and for a window being learned.
 
     `sharing` is the fewest paths to draw together, for a model whose work on the window alone is costly.
+    `training_sharing` is the fewest windows to learn from together, for one whose work on the weights alone is.
     """
 
     sampling: int
     training: int
     sharing: int = 1
+    training_sharing: int = 1
 
 
 def footprint_of(model: Model, window: Window) -> Footprint:

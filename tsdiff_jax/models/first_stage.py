@@ -11,6 +11,7 @@ from tsdiff_jax.models.contract import ClosedForm, Params, Stage
 from tsdiff_jax.series import Window, interpolate
 
 _LEAST_STEP_VARIANCE = 1e-6
+LARGEST_RESIDUAL = 12.0  # a wilder one would teach a denoiser nothing more, and swamp its batch
 
 
 class Standardiser(Protocol):
@@ -26,14 +27,16 @@ class Standardiser(Protocol):
 
 
 class Guess(NamedTuple):
-    """The simplest standardiser: a location and a scale for each cell."""
+    """The simplest standardiser: a location and a scale for each cell, and how unexpected each observation was."""
 
     location: Array
     scale: Array
+    surprise: Array | None = None
 
     @property
     def features(self) -> Array:
-        return jnp.stack([self.location, jnp.log(self.scale)], axis=-1)
+        extra = [] if self.surprise is None else [self.surprise]
+        return jnp.stack([self.location, jnp.log(self.scale), *extra], axis=-1)
 
     def encode(self, values: Array) -> Array:
         return (values - self.location) / self.scale

@@ -8,7 +8,7 @@ from jax import Array
 
 from tsdiff_jax.diffusion import Denoiser, Network, Process
 from tsdiff_jax.models.contract import Descent, Params, Stage
-from tsdiff_jax.models.first_stage import FirstStage, Guess, Standardiser
+from tsdiff_jax.models.first_stage import LARGEST_RESIDUAL, FirstStage, Guess, Standardiser
 from tsdiff_jax.models.inputs import check_inputs, record_inputs
 from tsdiff_jax.series import Window
 
@@ -46,5 +46,7 @@ class WholeWindowDiffusion(ABC):
     def _lesson(self, params: Params, key: Array, window: Window, scored: Array) -> tuple[Standardiser, Array]:
         """Return the guess, and the clean values that the `scored` cells should be denoised to."""
         guess = self._guess(params, window)
-        truth = self.first_stage.truth(params, key, window) if self.first_stage else window.truth
-        return jax.lax.stop_gradient((guess, jnp.where(scored, guess.encode(truth), 0)))
+        clean = window.truth
+        if self.first_stage:
+            clean = guess.encode(self.first_stage.truth(params, key, window)).clip(-LARGEST_RESIDUAL, LARGEST_RESIDUAL)
+        return jax.lax.stop_gradient((guess, jnp.where(scored, clean, 0)))

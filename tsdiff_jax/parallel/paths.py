@@ -30,7 +30,7 @@ def map_paths(
         on_progress: called with the number of paths just finished.
     """
     num_windows, num_paths = jax.tree.leaves(paths)[0].shape[:2]
-    devices = mesh()
+    devices = mesh(most=num_windows * num_paths)  # an idle device would repeat a path, on a core that could help
     # A group is some paths of one window; they share whatever depends on the window alone.
     sharers = -(-devices.size // num_windows)
     groups_per_window, group_size = split_evenly(num_paths, min(chunk, -(-num_paths // sharers)))

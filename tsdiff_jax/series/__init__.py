@@ -1,6 +1,6 @@
 """Windows, masks, scaling and simulated series."""
 
-from tsdiff_jax.series.masks import BlockMask, HistoricalMask, HorizonMask, Mask, MixedMask, RandomMask
+from tsdiff_jax.series.masks import NAMED_MASKS, BlockMask, HistoricalMask, HorizonMask, Mask, MixedMask, RandomMask
 from tsdiff_jax.series.neighbours import interpolate, last_observed, next_observed
 from tsdiff_jax.series.scaling import Scaler
 from tsdiff_jax.series.seasons import find_seasons
@@ -9,6 +9,7 @@ from tsdiff_jax.series.whole import Series
 from tsdiff_jax.series.window import Window, stack
 
 __all__ = [
+    "NAMED_MASKS",
     "BlockMask",
     "HistoricalMask",
     "HorizonMask",

@@ -1,33 +1,45 @@
 """Target strategies: which observed cells a training window hides.
 
-A strategy is called as `mask(key, observed, pattern)`, where `pattern` is the observation mask of another
-training window. It returns the cells to hide, for `Window.hide`.
+A strategy is called as `mask(key, observed, pattern)`, where `pattern` is false in gaps that the data has
+elsewhere. It returns the cells to hide, for `Window.hide`.
 """
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 
+@runtime_checkable
 class Mask(Protocol):
     def __call__(self, key: Array, observed: Array, pattern: Array) -> Array: ...
 
 
 @dataclass(frozen=True)
 class RandomMask:
-    """Hides exactly round(r · observed) cells, with r uniform between the two shares."""
+    """Hides exactly round(r · observed) cells, of the window or of each channel. r is uniform between the shares."""
 
     least: float = 0.0
     most: float = 1.0
+    per_channel: bool = False
 
     def __call__(self, key: Array, observed: Array, pattern: Array) -> Array:
-        share_key, order_key = jax.random.split(key)
-        count = jnp.round(jax.random.uniform(share_key, minval=self.least, maxval=self.most) * observed.sum())
-        order = jnp.where(observed.ravel(), jax.random.uniform(order_key, (observed.size,)), 2).argsort()
-        return jnp.zeros_like(order, bool).at[order].set(jnp.arange(order.size) < count).reshape(observed.shape)
+        share_key, lots_key = jax.random.split(key)
+        groups = observed if self.per_channel else observed.reshape(-1, 1)
+        count = jnp.round(jax.random.uniform(share_key, minval=self.least, maxval=self.most) * groups.sum(axis=0))
+        # Each cell's position is in the low bits of its lot, so that no two are equal.
+        position_bits = len(groups).bit_length()
+        lots = jax.random.bits(lots_key, groups.shape, jnp.uint32) >> (position_bits + 1) << position_bits
+        lots = jnp.where(groups, lots + jnp.arange(len(groups), dtype=jnp.uint32)[:, None], jnp.uint32(2**31))
+
+        # Finding the cut-off bit by bit is several times faster on a CPU than a sort.
+        def with_bit(number: Array, cut_off: Array) -> Array:
+            raised = cut_off + (jnp.uint32(2**30) >> number.astype(jnp.uint32))
+            return jnp.where((lots < raised).sum(axis=0) <= count, raised, cut_off)
+
+        return (lots < jax.lax.fori_loop(0, 31, with_bit, jnp.zeros_like(lots[0]))).reshape(observed.shape)
 
 
 @dataclass(frozen=True)
@@ -39,12 +51,14 @@ class BlockMask:
         longest: the most steps; half the window by default.
         shared: one run for all channels (a blackout), or a run of its own for each.
         channel_share: the chance that a channel is hit. One always is.
+        at_end: the run ends the window, as a forecast does.
     """
 
     shortest: int = 1
     longest: int | None = None
     shared: bool = False
     channel_share: float = 1.0
+    at_end: bool = False
 
     def __call__(self, key: Array, observed: Array, pattern: Array) -> Array:
         steps, channels = observed.shape
@@ -52,7 +66,8 @@ class BlockMask:
         longest = min(self.longest or max(steps // 2, self.shortest), steps)
         runs = (1 if self.shared else channels,)
         length = jax.random.randint(length_key, runs, min(self.shortest, longest), longest + 1)
-        since_start = jnp.arange(steps)[:, None] - jax.random.randint(start_key, runs, 0, steps - length + 1)
+        start = steps - length if self.at_end else jax.random.randint(start_key, runs, 0, steps - length + 1)
+        since_start = jnp.arange(steps)[:, None] - start
         lots = jax.random.uniform(channel_key, (channels,))
         hit = (lots < self.channel_share) | (lots == lots.min())
         return observed & hit & (since_start >= 0) & (since_start < length)
@@ -80,7 +95,7 @@ class HorizonMask:
 
 @dataclass(frozen=True)
 class HistoricalMask:
-    """Hides the cells that another window lacks, or uses `fallback` if that would hide nothing."""
+    """Hides the gaps that the data has elsewhere, or uses `fallback` if that would hide nothing."""
 
     fallback: Mask = RandomMask()
 
@@ -98,3 +113,12 @@ class MixedMask:
     def __call__(self, key: Array, observed: Array, pattern: Array) -> Array:
         choice_key, mask_key = jax.random.split(key)
         return jax.random.choice(choice_key, jnp.stack([mask(mask_key, observed, pattern) for mask in self.masks]))
+
+
+# SSSD's four: random steps, a random block in each channel, a blackout, and a forecast.
+NAMED_MASKS: dict[str, Mask] = {
+    "rm": RandomMask(0.05, 0.6, per_channel=True),
+    "rbm": BlockMask(),
+    "bm": BlockMask(shared=True),
+    "tf": BlockMask(shared=True, at_end=True),
+}

@@ -1,18 +1,21 @@
 """Files and tables in, regular arrays out, and back again. See docs/tables.md."""
 
 from tsdiff_jax.tables.columns import Roles
+from tsdiff_jax.tables.datasets import DATASETS, load_dataset
 from tsdiff_jax.tables.items import Item, stable_hash
 from tsdiff_jax.tables.reading import ReadOptions, read_table
 from tsdiff_jax.tables.schema import Schema, step_number
 from tsdiff_jax.tables.writing import atomic_path, check_output, write_table
 
 __all__ = [
+    "DATASETS",
     "Item",
     "ReadOptions",
     "Roles",
     "Schema",
     "atomic_path",
     "check_output",
+    "load_dataset",
     "read_table",
     "stable_hash",
     "step_number",

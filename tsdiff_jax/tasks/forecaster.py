@@ -39,6 +39,7 @@ class Forecaster(Task):
             raise InputError(f"The horizon is {horizon:,}, and the limit is {MAX_HORIZON:,}. Resample the table.")
         self.horizon = int(horizon)
         super().__init__(**options)
+        self._own_options = {"horizon": self.horizon}
 
     def predict(
         self, history: Table | None = None, future: Table | None = None, *, num_samples: int = 100, seed: int = 0

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tsdiff_jax import series
+from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.columns import Table
 from tsdiff_jax.tasks.paths import Paths
@@ -18,6 +19,11 @@ from tsdiff_jax.tasks.windowing import Placement, longest_gap, place_windows
 
 _VALUES_AT_ONCE = 20_000_000
 _HARMONICS = 4
+_USUAL_GAPS = series.MixedMask(
+    (series.NAMED_MASKS["rm"], series.BlockMask(channel_share=0.3), series.NAMED_MASKS["bm"])
+)
+
+Masks = str | series.Mask | Sequence[str | series.Mask] | None
 
 
 class Imputation(Samples):
@@ -36,7 +42,11 @@ class Imputation(Samples):
 
 
 class Imputer(Task):
-    """Draws joint values for the missing cells of every target column. `Task` lists the options.
+    """Draws joint values for the missing cells of every target column. `Task` lists the other options.
+
+    Args:
+        mask: what training hides: "rm", "rbm", "bm", "tf", a `series.Mask`, or several of these. By default half
+            of the windows get gaps copied from the table, and the rest get points, blocks and blackouts.
 
     Example:
         filled = Imputer().fit(table).impute(table, num_samples=100)
@@ -44,6 +54,10 @@ class Imputer(Task):
     """
 
     _scaler_count = 30
+
+    def __init__(self, *, mask: Masks = None, **options: Any) -> None:
+        super().__init__(**options)
+        self._own_options = {"mask": _find_mask(mask)}
 
     def impute(self, table: Table, *, num_samples: int = 100, seed: int = 0) -> Imputation:
         """Fill a table with the fitted columns. A long series is filled window by window, and each path is
@@ -81,8 +95,7 @@ class Imputer(Task):
         ]
 
     def _mask(self) -> series.Mask:
-        points, blocks = series.RandomMask(0.05, 0.6), series.BlockMask(channel_share=0.3)
-        return series.MixedMask((points, blocks, series.BlockMask(shared=True), series.HistoricalMask(points)))
+        return self._own_options["mask"]
 
     def _calendar(self, schema: Schema, index: pd.Index) -> np.ndarray:
         # A forecast reads the shape of a day from its history; a gap's window may not hold a whole day.
@@ -107,6 +120,17 @@ class Imputer(Task):
         )
         for (filling, place), paths in zip(batch, drawn, strict=True):
             filling.keep(place, paths)
+
+
+def _find_mask(choice: Masks) -> series.Mask:
+    if not choice:
+        return series.MixedMask((series.HistoricalMask(_USUAL_GAPS), _USUAL_GAPS))
+    if isinstance(choice, list | tuple):
+        return series.MixedMask(tuple(map(_find_mask, choice)))
+    mask = series.NAMED_MASKS.get(choice.lower()) if isinstance(choice, str) else choice
+    if isinstance(mask, type) or not isinstance(mask, series.Mask):
+        raise InputError(f"The mask {choice!r} is not known. Choose from {', '.join(series.NAMED_MASKS)}.")
+    return mask
 
 
 class _Filling:

@@ -119,13 +119,20 @@ def _recurrent(kind: type, updates: int) -> Callable[[Shape], Recipe]:
     return recipe
 
 
+def _first_stage(length: int) -> models.FirstStage:
+    """A short window has no room for a shape to recur."""
+    return models.Echo() if length >= 48 else models.Interpolation()
+
+
 def _csdi(shape: Shape) -> Recipe:
     if shape.horizon:
         length = shape.history(int(np.clip(2 * max(shape.cycle, shape.horizon), 24, 168))) + shape.horizon
     else:
         length = shape.window(int(np.clip(2 * shape.cycle, 32, 96)))
     wide = shape.channels > 64
-    model = models.CSDI(linear_attention=wide or length > 256, train_channels=64 if wide else None)
+    model = models.CSDI(
+        linear_attention=wide or length > 256, train_channels=64 if wide else None, first_stage=_first_stage(length)
+    )
     batch = _batch(5400, length * min(shape.channels, 64), most=32)
     return Recipe(model, length, Settings(_updates(2000, shape), batch, validation_windows=64))
 
@@ -136,7 +143,8 @@ def _sssd(shape: Shape) -> Recipe:
     else:
         length = shape.window(int(np.clip(4 * shape.cycle, 96, 512)))
     settings = Settings(_updates(2000, shape), _batch(1600, length, most=32), validation_windows=64)
-    return Recipe(models.SSSD(width=int(np.clip(2 * shape.channels, 48, 128))), length, settings)
+    model = models.SSSD(width=int(np.clip(2 * shape.channels, 48, 128)), first_stage=_first_stage(length))
+    return Recipe(model, length, settings)
 
 
 def _diffwave(shape: Shape) -> Recipe:

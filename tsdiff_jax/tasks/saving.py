@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from tsdiff_jax import diffusion, models, training
+from tsdiff_jax import diffusion, models, series, training
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import atomic_path
 
@@ -70,7 +70,7 @@ def configuration(saved: Any, custom: Sequence[type]) -> Any:
     if not isinstance(saved, Mapping):
         return saved
     fields = {name: configuration(value, custom) for name, value in saved.items() if name != "class"}
-    exported = (getattr(module, name) for module in (diffusion, models, training) for name in module.__all__)
+    exported = (getattr(module, name) for module in (diffusion, models, series, training) for name in module.__all__)
     classes = {kind.__name__: kind for kind in (*exported, *custom) if dataclasses.is_dataclass(kind)}
     if saved["class"] not in classes:
         raise InputError(f"The model uses your own class {saved['class']}. Pass it: load(path, custom=[...]).")

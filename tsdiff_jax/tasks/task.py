@@ -104,6 +104,7 @@ class Task:
         self._choice, self._context, self._bounds = model, context, bounds
         chosen = {"train_steps": train_steps, "learning_rate": learning_rate, "batch_size": batch_size, "seed": seed}
         self._settings: dict[str, Any] = {name: value for name, value in chosen.items() if value is not None}
+        self._own_options: dict[str, Any] = {}  # those of the subclass, which are saved too
         self._state: Fitted | None = None
 
     @property
@@ -183,11 +184,10 @@ class Task:
         """Write the fitted task to a new folder, or over a saved one. A forecaster keeps its latest rows too."""
         fitted = self._fitted
         units, unit_arrays = fitted.units.to_saved()
-        bounds = self._bounds
+        bounds, chosen = self._bounds, {"model": self._choice, "context": self._context, "sampler": self.sampler}
         description = {
             "task": next(kind.__name__ for kind in type(self).__mro__ if Task in kind.__bases__),
-            "horizon": self.horizon,
-            "options": {"model": self._choice, "context": self._context, "sampler": self.sampler} | self._settings,
+            "options": chosen | self._settings | self._own_options,
             "bounds": list(bounds.items()) if isinstance(bounds, Mapping) else bounds,
             "bounds_by_column": isinstance(bounds, Mapping),
             "recipe": fitted.recipe._asdict(),
@@ -276,15 +276,14 @@ def load(folder: str | Path, *, custom: Sequence[type] = ()) -> Any:
         roles = {name: getattr(schema, name) for name in ("known", "past", "static", "id_col", "time_col", "day_first")}
         bounds = dict(described["bounds"]) if described["bounds_by_column"] else described["bounds"]
         kind: Any = {kind.__name__: kind for kind in Task.__subclasses__()}[described["task"]]
-        horizon = [described["horizon"]] if described["horizon"] else []
-        task = kind(*horizon, target=schema.targets, bounds=bounds, **roles, **options)
+        task = kind(target=schema.targets, bounds=bounds, **roles, **options)
         task._state = Fitted(
             schema,
             Units.from_saved(described["units"], arrays["units"]),
             Limits(**arrays["limits"]),
             recipes.Recipe(**recipe),
             training.Trained(**arrays["trained"]),
-            Item.from_saved(described["history_ids"], arrays["history"]) if horizon else (),
+            Item.from_saved(described["history_ids"], arrays["history"]) if "history" in arrays else (),
         )
     except TsdiffError:
         raise

@@ -70,7 +70,8 @@ def train(
     init_key, key = jax.random.split(jax.random.key(settings.seed))
     params = jax.device_get(_initialise(model, init_key, examples))
     window = jax.eval_shape(examples.draw, key)
-    window_bytes = footprint_of(model, window).training
+    footprint = footprint_of(model, window)
+    chunk = max(parallel.chunk_size(footprint.training, gradients=True), footprint.training_sharing)
     run = checkpoint_dir and Path(checkpoint_dir) / checkpoints.fingerprint(
         (model, settings), (params, examples, validation)
     )
@@ -89,7 +90,7 @@ def train(
             judged = _prepared(stage, params, validation, stage_key, settings.validation_windows * window.values.size)
             # Without the seed, which arrives as a key, runs that differ only in it share their compiled code.
             its_settings = replace(settings, seed=0, learning_rate=stage.pace * settings.learning_rate)
-            updater = Updater(stage.loss, stage.moves or tuple(params), its_settings, budget, window_bytes)
+            updater = Updater(stage.loss, stage.moves or tuple(params), its_settings, budget, chunk)
             report = functools.partial(_report, on_progress, int(budgets[:number].sum()))
             folder = Path(run, f"stage_{number}") if run else None
             params, *losses = _descend(updater, params, learned, judged, stage_key, folder, report)

@@ -40,7 +40,7 @@ class Updater:
     moves: tuple[str, ...]
     settings: Settings
     updates: int
-    window_bytes: int
+    chunk: int  # the most windows that a device takes at once
 
     def start(self, params: Params) -> Weights:
         flat = ravel_pytree({name: params[name] for name in self.moves})[0]
@@ -97,7 +97,7 @@ class Updater:
     def _mean_over_batch(self, objective: Callable[[Array, Array], Any], key: Array, batch_size: int) -> Any:
         """Sum `objective` over this device's chunks of a batch, then over the devices, and divide by its count."""
         share = -(-batch_size // self.mesh().size)
-        chunks, size = parallel.split_evenly(share, parallel.chunk_size(self.window_bytes, gradients=True))
+        chunks, size = parallel.split_evenly(share, self.chunk)
         numbers = (jax.lax.axis_index(parallel.AXIS) * chunks * size + jnp.arange(chunks * size)).reshape(chunks, size)
 
         def of_chunk(numbers: Array) -> Any:

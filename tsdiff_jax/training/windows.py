@@ -17,6 +17,7 @@ _HELD_OUT_SHARE = 0.1
 _DRAWN_AT_ONCE = 16
 _MOST_DRAWN = 32_768
 _CELLS_AT_ONCE = 12_000_000
+_MOST_DONORS, _ENOUGH_GAPS = 4, 0.1  # sparse gaps of several windows are overlaid, up to this share of the cells
 
 
 class _Rows(NamedTuple):
@@ -35,13 +36,17 @@ class WindowSource(struct.PyTreeNode):
     rows: _Rows
     last_rows: Array  # where a window may end
     choices: tuple[int, int]  # the range of them that this source uses, so that its siblings share its shapes
+    donor_rows: Array  # the last rows of windows that have gaps
     length: int = struct.field(pytree_node=False)
     mask: Mask = struct.field(pytree_node=False)
 
     def draw(self, key: Array) -> Window:
-        position_key, mask_key = jax.random.split(key)
-        window, other = map(self._cut, self.last_rows[jax.random.randint(position_key, (2,), *self.choices)])
-        return window.hide(self.mask(mask_key, window.observed, ~other.target))
+        position_key, donor_key, mask_key = jax.random.split(key, 3)
+        window = self._cut(self.last_rows[jax.random.randint(position_key, (), *self.choices)])
+        gaps = jnp.zeros_like(window.target)
+        for donor in jax.vmap(self._cut)(jax.random.choice(donor_key, self.donor_rows, (_MOST_DONORS,))).target:
+            gaps |= donor & (gaps.mean() < _ENOUGH_GAPS)
+        return window.hide(self.mask(mask_key, window.observed, ~gaps))
 
     def _cut(self, last_row: Array) -> Window:
         rows, owner = last_row + jnp.arange(1 - self.length, 1), self.rows.owner[last_row]
@@ -98,12 +103,12 @@ def split_windows(
             step before them, and is otherwise padded.
     """
     span = scored_steps or length
-    training, validation, first = [], [], 0
+    training, validation, donors, first = [], [], [], 0
     for number, one in enumerate(series):
         size = len(one.values)
         ends = np.arange(_first_end(size, length, scored_steps), size + 1)
-        seen = np.concatenate([[0], np.cumsum(~np.isnan(one.values).all(axis=1))])
-        ends = ends[seen[ends] > seen[np.maximum(ends - span, 0)]]  # something must be there to score
+        ends = _ends_after(~np.isnan(one.values).all(axis=1), ends, span)  # something must be there to score
+        donors.append(first + _ends_after(np.isnan(one.values).any(axis=1), ends, span))
         split = size - max(round(_HELD_OUT_SHARE * size), span)
         if size >= 6 * span and (ends <= split).any():
             training.append(first + ends[ends <= split])
@@ -120,9 +125,18 @@ def split_windows(
     tables = np.concatenate(values), np.concatenate(known), np.concatenate(past), owner, np.stack(static)
     last_rows = np.concatenate([training_ends, validation_ends]) - 1
     rows = _Rows(*jax.device_put(tables))
-    source = WindowSource(rows, jax.device_put(last_rows), (0, len(training_ends)), length, mask)
+    gappy = np.concatenate(donors) - 1
+    # As many as there are windows, so that tables which differ only in their gaps share compiled code.
+    donor_rows = jax.device_put(np.resize(gappy if gappy.size else last_rows, len(last_rows)))
+    source = WindowSource(rows, jax.device_put(last_rows), (0, len(training_ends)), donor_rows, length, mask)
     held_out = source.replace(choices=(len(training_ends), len(last_rows)))
     return source, held_out if validation_ends.size else None
+
+
+def _ends_after(flags: np.ndarray, ends: np.ndarray, span: int) -> np.ndarray:
+    """Keep the ends that have a flagged step among the `span` before them."""
+    so_far = np.concatenate([[0], np.cumsum(flags)])
+    return ends[so_far[ends] > so_far[np.maximum(ends - span, 0)]]
 
 
 def _first_end(size: int, length: int, scored_steps: int | None) -> int:

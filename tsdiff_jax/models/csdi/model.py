@@ -179,8 +179,7 @@ class CSDI(WholeWindowDiffusion):
     def _cells(self, noisy: Array, shown: Array, observed: Array, features: Array) -> Array:
         if not self.conditional:
             return noisy[..., None]
-        hidden = [noisy, *jnp.unstack(features, axis=-1)] if self.first_stage else [noisy]
-        return jnp.stack([shown, *(jnp.where(observed, 0, part) for part in hidden)], axis=-1)
+        return jnp.dstack([shown, jnp.where(observed, 0, noisy), *([features] if self.first_stage else [])])
 
     def _level_codes(self) -> Array:
         levels = self.process.schedule.num_levels

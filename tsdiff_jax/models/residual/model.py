@@ -11,7 +11,7 @@ from jax import Array
 from tsdiff_jax import diffusion, parallel
 from tsdiff_jax.diffusion import Denoiser, Level, Network, Process, Sampler
 from tsdiff_jax.models.contract import ClosedForm, Descent, Footprint, Params, Stage
-from tsdiff_jax.models.first_stage import FirstStage, Standardiser
+from tsdiff_jax.models.first_stage import LARGEST_RESIDUAL, FirstStage, Standardiser
 from tsdiff_jax.models.inputs import check_horizon, check_inputs, place_horizon, record_inputs
 from tsdiff_jax.models.residual.forecast_stage import LearnedForecast
 from tsdiff_jax.models.residual.gaussian_stage import GaussianConditional
@@ -22,7 +22,6 @@ from tsdiff_jax.series import Window
 _LEVEL_WIDTH = 32
 _MOST_WIDENING = 3
 _PACE = 5.0  # the denoiser has few weights, and every cell of a batch trains all of them
-_LARGEST_RESIDUAL = 12.0  # a wilder one would teach the network nothing more, and swamp its batch
 _JUDGED_QUANTILES = (0.7, 0.8, 0.9)  # of the absolute errors, where intervals are usually asked for
 
 
@@ -136,7 +135,7 @@ class Residual:
     def _example(self, params: Params, key: Array, window: Window) -> _Example:
         guess = self._guess(params, window)
         truth = self.first_stage.truth(params, key, window)
-        residual = jnp.clip(guess.encode(truth), -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
+        residual = jnp.clip(guess.encode(truth), -LARGEST_RESIDUAL, LARGEST_RESIDUAL)
         masks = _drawn(window, residual), window.scored[-len(residual) :]
         return _Example(residual, guess.features, *masks, *self._error(guess, truth))
 

@@ -102,7 +102,8 @@ class SSSD(WholeWindowDiffusion):
 
     def footprint(self, window: Window) -> Footprint:
         activation = 8 * self.width * len(window.values)
-        return Footprint(activation, activation, sharing=8)  # paths share the kernels, and each read of the weights
+        # Paths share the kernels, and each read of the weights.
+        return Footprint(activation, activation, sharing=8, training_sharing=8 if self.state_size else 1)
 
     def _network(self, params: Params, window: Window, guess: Standardiser) -> Network:
         weights, (steps, channels) = fold_gains(params["network"]), window.values.shape
@@ -130,7 +131,7 @@ class SSSD(WholeWindowDiffusion):
     def _condition(self, window: Window, guess: Standardiser) -> Array:
         parts = [window.shown, window.observed, covariate_features(window)]
         if self.first_stage:
-            parts.append(jnp.where(window.observed[..., None], 0, guess.features).reshape(len(window.values), -1))
+            parts.append(guess.features.reshape(len(window.values), -1))
         return jnp.hstack(parts)
 
     def _filter(self) -> S4:

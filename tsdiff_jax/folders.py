@@ -1,0 +1,13 @@
+"""Where the library keeps what it can make or download again."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_folder() -> Path:
+    """Return `TSDIFF_CACHE` or the user's cache folder, made private if it is new."""
+    folder = Path(os.environ.get("TSDIFF_CACHE") or platformdirs.user_cache_dir("tsdiff_jax"))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
