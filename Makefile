@@ -26,4 +26,6 @@ $(BIN)/uv:
 
 .venv/installed-dev: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
+	# GluonTS is an oracle for scores. It pins an older pandas, which those do not need.
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps gluonts
 	touch $@

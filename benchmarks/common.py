@@ -25,3 +25,11 @@ def print_header(*names: str) -> None:
     print()
     print_row(*names)
     print("|" + "---|" * len(names))
+
+
+def print_table(rows: list[dict[str, Any]]) -> None:
+    """Print rows whose columns may differ."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    print_header(*names)
+    for row in rows:
+        print_row(*(row.get(name, "") for name in names))

@@ -106,7 +106,9 @@ def sssd(samples: int, steps: int) -> dict[str, Any]:
     def rate(batch: int, steps: int) -> float:
         values, schedule = torch.randn(batch, 14, 100, device=DEVICE), calc_diffusion_hyperparams(steps, 1e-4, 0.02)
         shown = (values > 0).float()
-        return batch / seconds(lambda: sampling(network, values.shape, schedule, values, shown, 1), repeats=1)
+        return batch / seconds(
+            lambda: sampling(network, values.shape, schedule, values, shown, 1), 1 if batch > 1 else 3
+        )
 
     rate(1, 1)
     batch = max(batch_sizes(samples)[:3], key=lambda size: rate(size, 1))

@@ -1,4 +1,4 @@
-"""Our throughput beside PyPOTS's CSDI, pytorchts's TimeGrad and the authors' SSSD: paper sizes, float32, random weights.
+"""Our throughput beside PyPOTS, pytorchts and the authors' SSSD: paper sizes, float32, random weights.
 
 Each measurement runs in a fresh process, so that compile time and peak memory are its own. The peers need
 `pip install torch pypots` and `pip install --no-deps pytorchts`. SSSD's needs SSSD_SOURCE, a checkout of

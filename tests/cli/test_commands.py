@@ -59,7 +59,8 @@ def test_impute_fills_only_the_gaps(tsdiff):
     holed = TABLE[["north", "south"]].round(3).assign(note="ok")
     holed.iloc[100:106, 0] = np.nan
     holed.to_csv("holed.csv", sep=";", decimal=",")
-    status, printed, _ = tsdiff("impute holed.csv --level 90 --train-steps 0 --plot gaps.png")
+    status, printed, messages = tsdiff("impute holed.csv --level 90 --train-steps 0 --plot gaps.png --mask rm,bm")
+    assert "for straight lines" in messages
     filled = pd.read_csv(io.StringIO(printed), index_col="ds", parse_dates=True)
     assert status == 0
     pd.testing.assert_frame_equal(filled[list(holed)].where(holed.notna()), holed, check_freq=False)

@@ -1,12 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
+import scoringrules
 from scipy import stats
 from scipy.spatial.distance import cdist
 
 from tsdiff_jax import InputError, evaluation
 
 RNG = np.random.default_rng(0)
-SAMPLES, TRUTH = RNG.normal(size=(30, 4, 3)), RNG.normal(size=(4, 3))
+SAMPLES, TRUTH = RNG.normal(size=(27, 4, 3)), RNG.normal(size=(4, 3))
 NORMAL = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)[:, None]
 
 
@@ -20,11 +22,11 @@ def test_crps_is_the_closed_form_of_a_normal():
 def test_crps_is_its_definition_by_pairs():
     pairs, to_truth = np.abs(SAMPLES[:, None] - SAMPLES).mean(), np.abs(SAMPLES - TRUTH).mean()
     assert evaluation.crps(SAMPLES, TRUTH) == pytest.approx(to_truth - pairs / 2)
-    assert evaluation.crps(SAMPLES, TRUTH, fair=True) == pytest.approx(to_truth - pairs / 2 * 30 / 29)
+    assert evaluation.crps(SAMPLES, TRUTH, fair=True) == pytest.approx(to_truth - pairs / 2 * 27 / 26)
 
 
 def test_the_joint_scores_are_their_definitions():
-    paths, truth = SAMPLES.reshape(30, -1), TRUTH.reshape(1, -1)
+    paths, truth = SAMPLES.reshape(27, -1), TRUTH.reshape(1, -1)
     assert evaluation.energy_score(SAMPLES, TRUTH) == pytest.approx(
         cdist(paths, truth).mean() - cdist(paths, paths).mean() / 2
     )
@@ -59,3 +61,40 @@ def test_the_naive_forecast_repeats_the_season_and_adds_its_past_errors():
         evaluation.naive_forecast(history, 6, 4, num_samples=2)[..., 0], [[100, 101, 102, 103, 110, 111]] * 2
     )
     assert evaluation.naive_error(history, 4) == [10]
+
+
+def test_the_scores_agree_with_scoringrules():
+    paths, truth = SAMPLES.reshape(27, -1), TRUTH.ravel()
+    for fair, estimator in ((False, "nrg"), (True, "fair")):
+        theirs = scoringrules.crps_ensemble(truth, paths.T, estimator=estimator, backend="numpy")
+        assert evaluation.crps(SAMPLES, TRUTH, fair=fair) == pytest.approx(theirs.mean())
+    assert evaluation.energy_score(SAMPLES, TRUTH) == pytest.approx(
+        scoringrules.es_ensemble(truth, paths, backend="numpy")
+    )
+    assert evaluation.variogram_score(SAMPLES, TRUTH) * truth.size**2 == pytest.approx(
+        scoringrules.vs_ensemble(truth, paths, backend="numpy")
+    )
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_papers_scores_agree_with_gluonts():
+    pytest.importorskip("gluonts")
+    from gluonts.evaluation import MultivariateEvaluator
+    from gluonts.model.forecast import SampleForecast
+
+    history, times = np.random.default_rng(2).normal(size=(20, 3)), pd.period_range("2020", periods=24, freq="D")
+    evaluator = MultivariateEvaluator(evaluation.PAPER_LEVELS, 1, target_agg_funcs={"sum": np.sum}, num_workers=0)
+    theirs, _ = evaluator([pd.DataFrame(np.vstack([history, TRUTH]), times)], [SampleForecast(SAMPLES, times[20])])
+    ours = {
+        "mean_wQuantileLoss": evaluation.quantile_crps(SAMPLES, TRUTH, method="nearest"),
+        "m_sum_mean_wQuantileLoss": evaluation.quantile_crps_sum(SAMPLES, TRUTH, method="nearest"),
+        "RMSE": evaluation.rmse(SAMPLES, TRUTH),
+        "abs_error": evaluation.mae(SAMPLES, TRUTH, method="nearest") * TRUTH.size,
+        "MASE": evaluation.mase(SAMPLES, TRUTH, evaluation.naive_error(history)),
+    }
+    assert ours == pytest.approx({name: theirs[name] for name in ours}, rel=1e-5)
+
+
+def test_nearest_neighbours_ignore_the_columns_units():
+    values = np.array([[0, 0, 1], [1, 1000, 2], [0.1, 750, 3], [0.9, 700, np.nan]])
+    assert evaluation.nearest_neighbours(values, 1)[-1] == pytest.approx([0.9, 700, 2])

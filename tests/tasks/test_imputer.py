@@ -65,8 +65,20 @@ def test_a_sensor_that_was_mostly_absent_is_filled_with_its_whole_spread(imputer
     assert drawn.std(axis=0).mean() == pytest.approx((1 - MEMORY**2) ** -0.5, rel=0.2)
 
 
+def test_the_self_check_reports_the_true_error_for_gaps_like_the_tables(imputer):
+    values = autoregression(7)
+    values[500:503] = np.nan
+    check = imputer.self_check(values, num_samples=200)
+    deviations = np.sqrt(exact_conditional(values[490:510])[1].diagonal() * (1 - MEMORY**2))
+    assert check.unseen
+    assert check.error == pytest.approx((2 / np.pi) ** 0.5 * deviations.mean(), rel=0.1)
+    assert check.line_error == pytest.approx(check.error, rel=0.05), "straight lines are nearly exact here"
+    assert check.coverage == pytest.approx(0.9, abs=0.04)
+
+
 def test_a_table_with_no_gaps_is_unchanged(imputer):
     values = autoregression(3)[:30]
+    assert imputer.self_check(values) is None
     samples = imputer.impute(values, num_samples=3)
     np.testing.assert_array_equal(samples.values, [values] * 3)
     assert samples.paths_frame().empty

@@ -48,6 +48,8 @@ class Run:
         table = self._read(self._given["data"], imputer)
         samples = self._fit(imputer, table).impute(table, **self._drawing)
         self._write(samples.to_table(self._given.get("level")), samples, imputer)
+        if not self._given["quiet"] and (check := imputer.self_check(table, seed=self._given["seed"])):
+            self._say(str(check))
 
     def backtest(self) -> tasks.Backtest:
         forecaster = self._task(tasks.Forecaster)

@@ -1,6 +1,6 @@
 """Scores and baselines."""
 
-from tsdiff_jax.evaluation.baselines import linear_interpolation, naive_error, naive_forecast
+from tsdiff_jax.evaluation.baselines import linear_interpolation, naive_error, naive_forecast, nearest_neighbours
 from tsdiff_jax.evaluation.reports import forecast_scores, scores_by_lead
 from tsdiff_jax.evaluation.scores import (
     DECILES,
@@ -33,6 +33,7 @@ __all__ = [
     "mase",
     "naive_error",
     "naive_forecast",
+    "nearest_neighbours",
     "quantile_crps",
     "quantile_crps_sum",
     "range_coverage",

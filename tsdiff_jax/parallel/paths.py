@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from tsdiff_jax.parallel.batching import vmap_or_call
-from tsdiff_jax.parallel.devices import AXIS, chunk_size, compile_for_device, mesh, split_evenly
+from tsdiff_jax.parallel.devices import AXIS, chunk_size, compile_for_device, mesh
 
 _MOST_WINDOWS = 64
 _CHUNKS_IN_FLIGHT = 4  # enough to keep the devices busy, and few enough that Ctrl-C is heard
@@ -32,8 +32,7 @@ def map_paths(
     num_windows, num_paths = jax.tree.leaves(paths)[0].shape[:2]
     devices = mesh(most=num_windows * num_paths)  # an idle device would repeat a path, on a core that could help
     # A group is some paths of one window; they share whatever depends on the window alone.
-    sharers = -(-devices.size // num_windows)
-    groups_per_window, group_size = split_evenly(num_paths, min(chunk, -(-num_paths // sharers)))
+    groups_per_window, group_size = _grouping(num_windows, num_paths, chunk, devices.size)
     num_groups = num_windows * groups_per_window
     groups_per_chunk = _power_of_two_below(min(chunk // group_size, -(-num_groups // devices.size)))
     kernel = _kernel(draw, devices)
@@ -67,6 +66,13 @@ def map_windows(function: Draw, params: Any, windows: Any) -> Any:
     numbers = np.arange(len(values), dtype=np.uint32)[:, None]
     results = map_paths(function, params, windows, numbers, chunk=min(chunk_size(values[0].nbytes), _MOST_WINDOWS))
     return jax.tree.map(lambda leaf: leaf[:, 0], results)
+
+
+def _grouping(windows: int, paths: int, chunk: int, devices: int) -> tuple[int, int]:
+    """Split a window's paths so that the devices finish soonest. A group's own work counts as one more path."""
+    fewest = -(-paths // chunk)
+    splits = [(count, -(-paths // count)) for count in range(fewest, min(2 * fewest + devices, paths + 1))]
+    return min(splits, key=lambda split: -(-windows * split[0] // devices) * (split[1] + 1))
 
 
 def _take(tree: Any, where: Any) -> Any:

@@ -14,6 +14,7 @@ from tsdiff_jax.tables.columns import Table
 from tsdiff_jax.tasks.paths import Paths
 from tsdiff_jax.tasks.progress import progress_bar
 from tsdiff_jax.tasks.samples import Levels, Samples, interval_quantiles
+from tsdiff_jax.tasks.self_check import SelfCheck, hide_similar_gaps
 from tsdiff_jax.tasks.task import Task, check_request
 from tsdiff_jax.tasks.windowing import Placement, longest_gap, place_windows
 
@@ -64,6 +65,17 @@ class Imputer(Task):
         conditioned on its own earlier draws."""
         items = self.schema.split(table)
         return Imputation(self._fill_items(items, num_samples=num_samples, seed=seed), self.schema, table, items)
+
+    def self_check(self, table: Table, *, num_samples: int = 50, seed: int = 0) -> SelfCheck | None:
+        """Hide gaps shaped like the table's own in rows that training held out, fill them, and score that.
+
+        Returns None if the table has no gaps, or no known cell to put one on.
+        """
+        trials, unseen = hide_similar_gaps(self.schema.split(table), self._fitted.recipe.length, seed)
+        if not trials:
+            return None
+        paths = self._fill_items([trial.gappy for trial in trials], num_samples=num_samples, seed=seed)
+        return SelfCheck.of(trials, paths, unseen)
 
     def _fill_items(self, items: Sequence[Item], *, num_samples: int, seed: int) -> list[Paths]:
         """Draw the missing cells of each of `items`."""

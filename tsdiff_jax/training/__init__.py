@@ -3,6 +3,6 @@
 from tsdiff_jax.training.loop import Trained, train
 from tsdiff_jax.training.settings import Settings
 from tsdiff_jax.training.updates import Examples
-from tsdiff_jax.training.windows import Pool, WindowSource, split_windows
+from tsdiff_jax.training.windows import Pool, WindowSource, first_held_out, split_windows
 
-__all__ = ["Examples", "Pool", "Settings", "Trained", "WindowSource", "split_windows", "train"]
+__all__ = ["Examples", "Pool", "Settings", "Trained", "WindowSource", "first_held_out", "split_windows", "train"]

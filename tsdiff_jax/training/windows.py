@@ -109,12 +109,11 @@ def split_windows(
         ends = np.arange(_first_end(size, length, scored_steps), size + 1)
         ends = _ends_after(~np.isnan(one.values).all(axis=1), ends, span)  # something must be there to score
         donors.append(first + _ends_after(np.isnan(one.values).any(axis=1), ends, span))
-        split = size - max(round(_HELD_OUT_SHARE * size), span)
-        if size >= 6 * span and (ends <= split).any():
-            training.append(first + ends[ends <= split])
-            validation.append(first + ends[ends - span >= split])
-        else:
-            (validation if number % 10 == 9 else training).append(first + ends)
+        split = first_held_out(size, span, number)
+        if split and not (ends <= split).any():
+            split = size
+        training.append(first + ends[ends <= split])
+        validation.append(first + ends[np.maximum(ends - span, 0) >= split])
         first += size
     training_ends, validation_ends = (np.concatenate([np.zeros(0, int), *ends]) for ends in (training, validation))
     if not training_ends.size:
@@ -131,6 +130,13 @@ def split_windows(
     source = WindowSource(rows, jax.device_put(last_rows), (0, len(training_ends)), donor_rows, length, mask)
     held_out = source.replace(choices=(len(training_ends), len(last_rows)))
     return source, held_out if validation_ends.size else None
+
+
+def first_held_out(size: int, span: int, number: int) -> int:
+    """Return the step from which the `number`-th series is held out, when windows score `span` steps."""
+    if size >= 6 * span:
+        return size - max(round(_HELD_OUT_SHARE * size), span)
+    return 0 if number % 10 == 9 else size
 
 
 def _ends_after(flags: np.ndarray, ends: np.ndarray, span: int) -> np.ndarray:
