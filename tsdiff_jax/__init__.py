@@ -1,4 +1,4 @@
-"""Generative time-series models in JAX: forecasts and filled gaps as sampled paths.
+"""Generative time-series models in JAX: forecasts, filled gaps and new series as sampled paths.
 
 The names here load on first use, so that importing the core brings in no pandas, Matplotlib or Orbax.
 """
@@ -11,14 +11,19 @@ from tsdiff_jax.errors import DivergenceError, InputError, TsdiffError
 if TYPE_CHECKING:
     from tsdiff_jax.parallel import setup
     from tsdiff_jax.tables import load_dataset, read_table
-    from tsdiff_jax.tasks import Forecaster, Imputer, Samples, backtest, load
+    from tsdiff_jax.tasks import Bound, Forecaster, Generator, Imputer, Order, Pin, Samples, Total, backtest, load
 
 __all__ = [
+    "Bound",
     "DivergenceError",
     "Forecaster",
+    "Generator",
     "Imputer",
     "InputError",
+    "Order",
+    "Pin",
     "Samples",
+    "Total",
     "TsdiffError",
     "backtest",
     "load",

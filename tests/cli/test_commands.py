@@ -120,3 +120,23 @@ def test_the_demo_runs_as_a_program(tmp_path, monkeypatch):
         pd.read_csv(io.BytesIO(printed))["median"], demo_table()[-24:].T.to_numpy().ravel(), rtol=0.25
     )
     assert (tmp_path / "tsdiff-demo.png").exists()
+
+
+def test_generate_writes_series_that_keep_the_constraints(tsdiff):
+    kept = "--order north,south --pin north@0=61.5 --total south@1..2=200:210"
+    words = f"generate load.csv --length 6 --samples 50 --train-steps 0 --target north,south {kept}"
+    assert tsdiff(f"{words} -o g.csv --plot g.png")[0] == 0
+    frame = pd.read_csv("g.csv")
+    assert list(frame) == ["sample", "step", "north", "south"]
+    north, south = frame[["north", "south"]].to_numpy().T.reshape(2, 50, 6)
+    assert (north <= south).all() and (north[:, 0] == 61.5).all()
+    assert (np.abs(south[:, 1:3].sum(axis=1) - 205) < 5.001).all()
+
+
+@pytest.mark.parametrize(
+    "command", ["forecast load.csv --horizon 6", "generate load.csv --length 6", "impute load.csv"]
+)
+def test_an_infeasible_set_is_refused_before_training(tsdiff, command):
+    status, _, messages = tsdiff(f"{command} --train-steps 10000000 --bounds 0:50 --row-total north,south=400")
+    assert status == 2
+    assert "No path can keep Total" in messages

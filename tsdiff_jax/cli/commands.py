@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tsdiff_jax.cli.run import Run
 
 app = typer.Typer(
-    help="Forecast and fill gaps in time series, as sampled paths.",
+    help="Forecast time series, fill their gaps and generate new ones, as sampled paths.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -44,6 +44,7 @@ def forecast(
     sampling_steps: o.SamplingSteps = None,
     seed: o.Seed = 0,
     bounds: o.Bounds = None,
+    log_returns: o.LogReturns = None,
     save: o.Save = None,
     load: o.Load = None,
     target: o.Target = None,
@@ -53,6 +54,11 @@ def forecast(
     future: o.Future = None,
     id_col: o.IdCol = None,
     time_col: o.TimeCol = None,
+    pin: o.Pin = None,
+    total: o.Total = None,
+    row_total: o.RowTotal = None,
+    order: o.Order = None,
+    reject: o.Reject = False,
     day_first: o.DayFirst = None,
     decimal: o.Decimal = None,
     header: o.Header = None,
@@ -88,6 +94,11 @@ def impute(
     static: o.Static = None,
     id_col: o.IdCol = None,
     time_col: o.TimeCol = None,
+    pin: o.Pin = None,
+    total: o.Total = None,
+    row_total: o.RowTotal = None,
+    order: o.Order = None,
+    reject: o.Reject = False,
     day_first: o.DayFirst = None,
     decimal: o.Decimal = None,
     header: o.Header = None,
@@ -95,6 +106,46 @@ def impute(
 ) -> None:
     """Write the same table with its gaps filled. --level 90 adds NAME-lo-90 and NAME-hi-90."""
     _start(locals()).impute()
+
+
+@app.command()
+def generate(
+    data: o.Data,
+    length: Annotated[int | None, typer.Option(help="Steps in each series.", show_default=False)] = None,
+    output: o.Output = None,
+    samples: o.Samples = 1000,
+    plot: o.Plot = None,
+    quiet: o.Quiet = False,
+    model: o.Model = None,
+    context: o.Context = None,
+    train_steps: o.TrainSteps = None,
+    learning_rate: o.LearningRate = None,
+    sampler: o.Sampler = None,
+    sampling_steps: o.SamplingSteps = None,
+    seed: o.Seed = 0,
+    bounds: o.Bounds = None,
+    log_returns: o.LogReturns = None,
+    save: o.Save = None,
+    load: o.Load = None,
+    target: o.Target = None,
+    known: o.Known = None,
+    static: o.Static = None,
+    given: o.Given = None,
+    future: o.Future = None,
+    id_col: o.IdCol = None,
+    time_col: o.TimeCol = None,
+    pin: o.Pin = None,
+    total: o.Total = None,
+    row_total: o.RowTotal = None,
+    order: o.Order = None,
+    reject: o.Reject = False,
+    day_first: o.DayFirst = None,
+    decimal: o.Decimal = None,
+    header: o.Header = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Draw new series like the table's: rows of sample, step, then the columns."""
+    _start(locals()).generate()
 
 
 @app.command()
@@ -115,6 +166,7 @@ def backtest(
     sampling_steps: o.SamplingSteps = None,
     seed: o.Seed = 0,
     bounds: o.Bounds = None,
+    log_returns: o.LogReturns = None,
     target: o.Target = None,
     known: o.Known = None,
     past: o.Past = None,

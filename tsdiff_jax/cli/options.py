@@ -24,7 +24,10 @@ Quiet = Annotated[bool, _option("Results", "Print nothing but results and errors
 Horizon = Annotated[int | None, _option("Model", "Steps to forecast.")]
 Model = Annotated[
     str | None,
-    _option("Model", "residual (the default), csdi, sssd or diffwave; to forecast, also timegrad or timegrad-horizon."),
+    _option(
+        "Model",
+        "residual (the default), csdi, sssd or diffwave; to forecast or generate, also timegrad or timegrad-horizon.",
+    ),
 ]
 Mask = Annotated[
     list[str] | None, _option("Model", "What training hides: any of rm,rbm,bm,tf. By default, gaps like the table's.")
@@ -38,6 +41,10 @@ Seed = Annotated[int, _option("Model", "Fixes training and sampling.", show_defa
 Bounds = Annotated[
     list[str] | None, _option("Model", "LOW:HIGH for all targets, or NAME=LOW:HIGH for one. An end may be empty.")
 ]
+LogReturns = Annotated[
+    list[str] | None,
+    _option("Model", "Prices to model as log returns, such as close,open/close (from the last close)."),
+]
 Save = Annotated[Path | None, _option("Model", "Save the fitted model to this folder.")]
 Load = Annotated[Path | None, _option("Model", "Use a saved model, with no training.")]
 
@@ -46,8 +53,19 @@ Known = Annotated[list[str] | None, _option("Columns", "Columns that are known i
 Past = Annotated[list[str] | None, _option("Columns", "Columns that are known only up to now.")]
 Static = Annotated[list[str] | None, _option("Columns", "Columns that are constant for an item.")]
 Future = Annotated[Path | None, _option("Columns", "A file with the known columns over the horizon.")]
+Given = Annotated[list[str] | None, _option("Columns", "NAME=VALUE for a static or known column. May be repeated.")]
 IdCol = Annotated[str | None, _option("Columns", "The column that tells items apart; unique_id by default.")]
 TimeCol = Annotated[str | None, _option("Columns", "The column of times.")]
+
+Pin = Annotated[list[str] | None, _option("Constraints", "NAME@TIME=VALUE. A time is a date or a step from 0.")]
+Total = Annotated[
+    list[str] | None, _option("Constraints", "Each column's sum: 70, sales=60:80, or sales@FIRST..LAST=70.")
+]
+RowTotal = Annotated[list[str] | None, _option("Constraints", "Each step's sum over columns, such as a,b,c=100.")]
+Order = Annotated[list[str] | None, _option("Constraints", "Columns that never cross, such as low,close,high.")]
+Reject = Annotated[
+    bool, _option("Constraints", "Discard the paths that break one, in place of moving them.", "--reject")
+]
 
 DayFirst = Annotated[bool | None, _option("File", "How to read 03/04/2021.", "--day-first/--month-first")]
 Decimal = Annotated[str | None, _option("File", "The decimal mark: . or ,")]

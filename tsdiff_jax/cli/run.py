@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from tsdiff_jax import parallel, tables, tasks
+from tsdiff_jax.cli import parsing
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.folders import cache_folder
 from tsdiff_jax.tasks import recipes, saving
@@ -29,27 +30,36 @@ class Run:
         self._drawing = {"num_samples": self._given.get("samples", 100), "seed": self._given["seed"]}
         check_request(**self._drawing, cells=1)
         interval_quantiles(self._given.get("level"))
+        self._constraints = parsing.constraints(self._given)
         self._check_outputs()
 
     def forecast(self) -> None:
-        quantiles = [_number(text, "--quantiles") for text in _split(self._given.get("quantiles", []))]
+        quantiles = [parsing.number(text, "--quantiles") for text in parsing.split(self._given.get("quantiles", []))]
         if not all(0 <= quantile <= 1 for quantile in quantiles):
             raise InputError(f"--quantiles lie between 0 and 1, got {quantiles}.")
         forecaster = self._task(tasks.Forecaster)
         table = self._read(self._given["data"], forecaster)
         future = self._read(self._given["future"], forecaster, main=False) if "future" in self._given else None
-        if "load" not in self._given:
-            forecaster.check(table, future, num_samples=self._drawing["num_samples"])
-        samples = self._fit(forecaster, table).predict(table, future, **self._drawing)
+        samples = self._fit(forecaster, table, future=future).predict(table, future, **self._request)
         self._write(samples.to_frame(self._given.get("level", 90), quantiles), samples, forecaster)
 
     def impute(self) -> None:
         imputer = self._task(tasks.Imputer)
         table = self._read(self._given["data"], imputer)
-        samples = self._fit(imputer, table).impute(table, **self._drawing)
+        samples = self._fit(imputer, table).impute(table, **self._request)
         self._write(samples.to_table(self._given.get("level")), samples, imputer)
         if not self._given["quiet"] and (check := imputer.self_check(table, seed=self._given["seed"])):
             self._say(str(check))
+
+    def generate(self) -> None:
+        generator = self._task(tasks.Generator)
+        table = self._read(self._given["data"], generator)
+        given: Any = parsing.named_values(self._given.get("given", []), "--given") or None
+        if "future" in self._given:
+            given = self._read(self._given["future"], generator, main=False).assign(**given or {})
+        self._fit(generator, table, given=given)
+        samples = generator.sample(length=self._given.get("length"), given=given, **self._request)
+        self._write(samples.to_table(), samples, generator, lambda: samples.plot_beside(table))
 
     def backtest(self) -> tasks.Backtest:
         forecaster = self._task(tasks.Forecaster)
@@ -67,7 +77,11 @@ class Run:
         forecaster = self._fit(self._task(tasks.Forecaster), table[:-_DEMO_HORIZON])
         samples = forecaster.predict(**self._drawing)
         rounded = samples.to_frame().round(dict.fromkeys(("mean", "median", "lo-90", "hi-90"), 1))
-        self._write(rounded, samples, forecaster, truth=table)
+        self._write(rounded, samples, forecaster, lambda: samples.plot(table))
+
+    @property
+    def _request(self) -> dict[str, Any]:
+        return self._drawing | {"constraints": self._constraints, "reject": self._given["reject"]}
 
     def _check_outputs(self) -> None:
         inputs = [self._given[name] for name in ("data", "future") if name in self._given]
@@ -87,14 +101,19 @@ class Run:
             return self._load(kind, sampler)
         if kind is tasks.Forecaster and "horizon" not in given:
             raise InputError("Say how many steps to forecast, as in --horizon 24.")
-        options = {name: given[name] for name in (*_FITTING, "horizon", "seed", "quiet") if name in given}
-        options |= {name: _split(given[name]) for name in _LISTS if name in given}
+        if kind is tasks.Generator and "length" not in given:
+            raise InputError("Say how many steps each series has, as in --length 24.")
+        options = {name: given[name] for name in (*_FITTING, "horizon", "length", "seed", "quiet") if name in given}
+        options["log_returns"] = parsing.prices(given.get("log_returns", []))
+        options |= {name: parsing.split(given[name]) for name in _LISTS if name in given}
         checkpoints = self._cache and self._cache / "checkpoints"
-        return kind(sampler=sampler, bounds=_bounds(given.get("bounds", [])), checkpoint_dir=checkpoints, **options)
+        return kind(
+            sampler=sampler, bounds=parsing.bounds(given.get("bounds", [])), checkpoint_dir=checkpoints, **options
+        )
 
     def _load(self, kind: type, sampler: Any) -> Any:
         given = self._given
-        if unused := [name for name in (*_FITTING, *_LISTS, "bounds") if name in given]:
+        if unused := [name for name in (*_FITTING, *_LISTS, "bounds", "log_returns") if name in given]:
             raise InputError(
                 f"--{unused[0].replace('_', '-')} was fixed when the model was fitted. Leave it or --load out."
             )
@@ -116,21 +135,23 @@ class Run:
         options = {name: self._given.get(name) for name in (("decimal", "header", "sheet") if main else ("decimal",))}
         return tables.read_table(path, options=tables.ReadOptions(**options, text=(str(id_col),) if id_col else ()))
 
-    def _fit(self, task: Any, table: pd.DataFrame) -> Any:
+    def _fit(self, task: Any, table: pd.DataFrame, **inputs: Any) -> Any:
+        if "load" not in self._given:
+            task.check(table, num_samples=self._drawing["num_samples"], constraints=self._constraints, **inputs)
         self._describe(task, table)
         return task if "load" in self._given else task.fit(table)
 
     def _describe(self, task: tasks.Task, table: pd.DataFrame) -> None:
         self._say(f"Read {len(table):,} rows: {task.describe(None if 'load' in self._given else table)}.")
 
-    def _write(self, result: pd.DataFrame, samples: tasks.Samples, task: tasks.Task, truth: Any = None) -> None:
+    def _write(self, result: pd.DataFrame, samples: tasks.Samples, task: tasks.Task, plot: Any = None) -> None:
         given = self._given
         if "save" in given:
             task.save(given["save"])
         if "paths" in given:
             tables.write_table(samples.paths_frame(), given["paths"])
         if "plot" in given:
-            self._write_plot(samples.plot(truth))
+            self._write_plot((plot or samples.plot)())
         tables.write_table(result, given.get("output"))
         if written := [str(given[name]) for name in ("output", "plot", "paths", "save") if name in given]:
             self._say(f"Wrote {', '.join(written)}.")
@@ -151,24 +172,3 @@ def _cache_folder() -> Path | None:
     except OSError:
         return None
     return folder if os.access(folder, os.W_OK) else None
-
-
-def _split(values: list[str]) -> list[str]:
-    return [part.strip() for value in values for part in value.split(",") if part.strip()]
-
-
-def _number(text: str, option: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise InputError(f"{option} takes numbers, got {text!r}.") from None
-
-
-def _bounds(texts: list[str]) -> Any:
-    pairs = {}
-    for text in texts:
-        name, _, ends = text.rpartition("=")
-        if ends.count(":") != 1 or (not name and len(texts) > 1):
-            raise InputError(f"--bounds takes one LOW:HIGH, or any number of NAME=LOW:HIGH; got {text!r}.")
-        pairs[name] = tuple(_number(end, "--bounds") if end.strip() else None for end in ends.split(":"))
-    return pairs.get("", pairs or None)

@@ -1,6 +1,7 @@
 """Schedules, grids, parameterisations and step rules, and the one scan that joins them."""
 
 from tsdiff_jax.diffusion.grids import Grid, LogSNRGrid, UniformGrid
+from tsdiff_jax.diffusion.guidance import classifier_free, condition_on, favour, keep_observed
 from tsdiff_jax.diffusion.losses import L1, MSE, Huber, MinSNRWeighting, NoiseWeighting, masked_mean
 from tsdiff_jax.diffusion.parameterisations import (
     Parameterisation,
@@ -50,6 +51,10 @@ __all__ = [
     "StepWeights",
     "UniformGrid",
     "VarianceExplodingSchedule",
+    "classifier_free",
+    "condition_on",
+    "favour",
+    "keep_observed",
     "masked_mean",
     "sample",
 ]

@@ -1,7 +1,16 @@
 """Scores and baselines."""
 
 from tsdiff_jax.evaluation.baselines import linear_interpolation, naive_error, naive_forecast, nearest_neighbours
+from tsdiff_jax.evaluation.outcomes import Estimate, Outcome, kupiec_test
+from tsdiff_jax.evaluation.probes import discriminative_score, predictive_score
 from tsdiff_jax.evaluation.reports import forecast_scores, scores_by_lead
+from tsdiff_jax.evaluation.resemblance import (
+    autocorrelation_distance,
+    boosted_discrimination,
+    cross_correlation_distance,
+    marginal_distance,
+    novelty,
+)
 from tsdiff_jax.evaluation.scores import (
     DECILES,
     PAPER_LEVELS,
@@ -23,17 +32,27 @@ from tsdiff_jax.evaluation.scores import (
 __all__ = [
     "DECILES",
     "PAPER_LEVELS",
+    "Estimate",
+    "Outcome",
+    "autocorrelation_distance",
+    "boosted_discrimination",
     "coverage",
+    "cross_correlation_distance",
     "crps",
+    "discriminative_score",
     "energy_score",
     "forecast_scores",
     "interval_width",
+    "kupiec_test",
     "linear_interpolation",
     "mae",
+    "marginal_distance",
     "mase",
     "naive_error",
     "naive_forecast",
     "nearest_neighbours",
+    "novelty",
+    "predictive_score",
     "quantile_crps",
     "quantile_crps_sum",
     "range_coverage",

@@ -18,8 +18,10 @@ from tsdiff_jax.models.csdi.model import CSDI
 from tsdiff_jax.models.drawing import sample_paths
 from tsdiff_jax.models.echo import Echo
 from tsdiff_jax.models.first_stage import FirstStage, Guess, Interpolation, Standardiser
+from tsdiff_jax.models.residual.copula import Copula
 from tsdiff_jax.models.residual.forecast_stage import LearnedForecast
 from tsdiff_jax.models.residual.gaussian_stage import GaussianConditional
+from tsdiff_jax.models.residual.generator import ResidualGenerator
 from tsdiff_jax.models.residual.model import Residual, ResidualForecaster
 from tsdiff_jax.models.sssd.model import SSSD
 from tsdiff_jax.models.timegrad.horizon import TimeGradHorizon
@@ -29,6 +31,7 @@ __all__ = [
     "CSDI",
     "SSSD",
     "ClosedForm",
+    "Copula",
     "Descent",
     "DiffusionModel",
     "Echo",
@@ -43,6 +46,7 @@ __all__ = [
     "Params",
     "Residual",
     "ResidualForecaster",
+    "ResidualGenerator",
     "SamplingModel",
     "Stage",
     "Standardiser",

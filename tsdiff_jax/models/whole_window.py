@@ -1,4 +1,4 @@
-"""What CSDI and SSSD share: one reverse process over every cell of a window, on an optional first stage."""
+"""Models with one reverse process over every cell of a window, on an optional first stage."""
 
 from abc import ABC, abstractmethod
 
@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tsdiff_jax.diffusion import Denoiser, Network, Process
+from tsdiff_jax import diffusion
+from tsdiff_jax.diffusion import Denoiser, Network, Process, Sampler
 from tsdiff_jax.models.contract import Descent, Params, Stage
 from tsdiff_jax.models.first_stage import LARGEST_RESIDUAL, FirstStage, Guess, Standardiser
 from tsdiff_jax.models.inputs import check_inputs, record_inputs
@@ -32,6 +33,12 @@ class WholeWindowDiffusion(ABC):
 
     def decode(self, params: Params, window: Window, clean: Array) -> Array:
         return window.complete(self._guess(params, window).decode(clean))
+
+    def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
+        guess = self._guess(params, window)
+        denoiser = self.process.denoiser(self._network(params, window, guess))
+        clean = diffusion.sample(key, denoiser, window.values.shape, schedule=self.process.schedule, sampler=sampler)
+        return window.complete(guess.decode(clean))
 
     def _init_first_stage(self, key: Array, window: Window, channels: int | None) -> Params:
         params: Params = {"inputs": record_inputs(window, channels)}

@@ -1,6 +1,15 @@
 """Windows, masks, scaling and simulated series."""
 
-from tsdiff_jax.series.masks import NAMED_MASKS, BlockMask, HistoricalMask, HorizonMask, Mask, MixedMask, RandomMask
+from tsdiff_jax.series.masks import (
+    NAMED_MASKS,
+    BlockMask,
+    HistoricalMask,
+    HorizonMask,
+    Mask,
+    MixedMask,
+    OpeningMask,
+    RandomMask,
+)
 from tsdiff_jax.series.neighbours import interpolate, last_observed, next_observed
 from tsdiff_jax.series.scaling import Scaler
 from tsdiff_jax.series.seasons import find_seasons
@@ -15,6 +24,7 @@ __all__ = [
     "HorizonMask",
     "Mask",
     "MixedMask",
+    "OpeningMask",
     "RandomMask",
     "Scaler",
     "Series",

@@ -94,6 +94,16 @@ class HorizonMask:
 
 
 @dataclass(frozen=True)
+class OpeningMask:
+    """Hides a whole window or, as often, all but its first `opening` steps: generation, and its continuation."""
+
+    opening: int
+
+    def __call__(self, key: Array, observed: Array, pattern: Array) -> Array:
+        return observed & (jnp.arange(len(observed))[:, None] >= self.opening * jax.random.bernoulli(key))
+
+
+@dataclass(frozen=True)
 class HistoricalMask:
     """Hides the gaps that the data has elsewhere, or uses `fallback` if that would hide nothing."""
 

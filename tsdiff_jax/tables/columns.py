@@ -15,6 +15,7 @@ from tsdiff_jax.tables.cells import has_number_type
 from tsdiff_jax.tables.stamps import holds_dates
 
 Label = str | int
+Names = Label | Sequence[Label]
 Table = Any  # A pandas frame or series, a Polars frame or series, or a 1-D or 2-D array.
 
 DEFAULT_ID = "unique_id"
@@ -104,6 +105,13 @@ def require_column(frame: pd.DataFrame, name: Label, role: str) -> pd.Series:
             "Add the column or correct the name."
         )
     return frame[label]
+
+
+def positions(columns: Sequence[Label], names: Names | None, role: str) -> list[int]:
+    """Return where one name, or each of several, stands among `columns`. None means all."""
+    wanted = [names] if isinstance(names, str | int) else columns if names is None else names
+    known = pd.DataFrame(columns=list(columns))
+    return [list(columns).index(require_column(known, name, role).name) for name in wanted]
 
 
 def find_time_column(frame: pd.DataFrame, free: Sequence[Label], id_col: Label | None = None) -> Label | None:

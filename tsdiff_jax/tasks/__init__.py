@@ -2,19 +2,28 @@
 
 from tsdiff_jax.tasks.backtests import Backtest, backtest
 from tsdiff_jax.tasks.bench import bench
+from tsdiff_jax.tasks.constraints import Bound, Order, Pin, Total
 from tsdiff_jax.tasks.demo import demo_table
 from tsdiff_jax.tasks.forecaster import Forecaster
+from tsdiff_jax.tasks.generator import Generator
 from tsdiff_jax.tasks.imputer import Imputation, Imputer
 from tsdiff_jax.tasks.samples import Samples
+from tsdiff_jax.tasks.synthetic import Synthetic
 from tsdiff_jax.tasks.task import Task, load
 
 __all__ = [
     "Backtest",
+    "Bound",
     "Forecaster",
+    "Generator",
     "Imputation",
     "Imputer",
+    "Order",
+    "Pin",
     "Samples",
+    "Synthetic",
     "Task",
+    "Total",
     "backtest",
     "bench",
     "demo_table",

@@ -1,24 +1,26 @@
 """Filling the gaps of a table."""
 
-import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tsdiff_jax import series
+from tsdiff_jax import series, training
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.columns import Table
+from tsdiff_jax.tasks import recipes
+from tsdiff_jax.tasks.constraining import draw_constrained, find_regions
+from tsdiff_jax.tasks.constraints import Constraints
+from tsdiff_jax.tasks.filling import Draw, fill_series
+from tsdiff_jax.tasks.limits import Limits
 from tsdiff_jax.tasks.paths import Paths
-from tsdiff_jax.tasks.progress import progress_bar
 from tsdiff_jax.tasks.samples import Levels, Samples, interval_quantiles
 from tsdiff_jax.tasks.self_check import SelfCheck, hide_similar_gaps
 from tsdiff_jax.tasks.task import Task, check_request
-from tsdiff_jax.tasks.windowing import Placement, longest_gap, place_windows
 
-_VALUES_AT_ONCE = 20_000_000
 _HARMONICS = 4
 _USUAL_GAPS = series.MixedMask(
     (series.NAMED_MASKS["rm"], series.BlockMask(channel_share=0.3), series.NAMED_MASKS["bm"])
@@ -54,17 +56,43 @@ class Imputer(Task):
         filled.to_table(level=90)
     """
 
+    _job = "fill gaps"
     _scaler_count = 30
 
     def __init__(self, *, mask: Masks = None, **options: Any) -> None:
+        if options.get("log_returns"):
+            raise InputError("Returns drawn in a gap would not meet the price after it. Leave log_returns out.")
         super().__init__(**options)
         self._own_options = {"mask": _find_mask(mask)}
 
-    def impute(self, table: Table, *, num_samples: int = 100, seed: int = 0) -> Imputation:
+    def impute(
+        self,
+        table: Table,
+        *,
+        num_samples: int = 100,
+        seed: int = 0,
+        constraints: Constraints = (),
+        reject: bool = False,
+    ) -> Imputation:
         """Fill a table with the fitted columns. A long series is filled window by window, and each path is
-        conditioned on its own earlier draws."""
+        conditioned on its own earlier draws. `constraints` and `reject` are as in `Forecaster.predict`."""
         items = self.schema.split(table)
-        return Imputation(self._fill_items(items, num_samples=num_samples, seed=seed), self.schema, table, items)
+        paths = draw_constrained(
+            lambda count, seed: self._fill_items(items, num_samples=count, seed=seed),
+            _blanks(self._fitted.limits, items),
+            constraints,
+            self.schema.targets,
+            num_samples=num_samples,
+            seed=seed,
+            reject=reject,
+        )
+        return Imputation(paths, self.schema, table, items)
+
+    def check(self, table: Table, *, num_samples: int = 100, constraints: Constraints = ()) -> None:
+        """Raise now what `fit(table).impute(table)` would raise only after training."""
+        schema, items = self.read(table)
+        check_request(num_samples, 0, sum(int(np.isnan(item.values).sum()) for item in items))
+        find_regions(constraints, _blanks(Limits.fit(items, schema.targets, self._bounds), items), schema.targets)
 
     def self_check(self, table: Table, *, num_samples: int = 50, seed: int = 0) -> SelfCheck | None:
         """Hide gaps shaped like the table's own in rows that training held out, fill them, and score that.
@@ -81,57 +109,38 @@ class Imputer(Task):
         """Draw the missing cells of each of `items`."""
         fitted = self._fitted
         check_request(num_samples, seed, sum(int(np.isnan(item.values).sum()) for item in items))
-        fillings = [_Filling(item, self._series(item, item), num_samples) for item in items]
-        jobs = []
-        for filling in fillings:
-            length, behind, ahead = self._layout(filling.missing)
-            places = place_windows(filling.missing.any(axis=1), length, behind, ahead)
-            jobs += [((place.wave, length, behind), filling, place) for place in places]
-        jobs.sort(key=lambda job: job[0])
-        with progress_bar("Sampling", len(jobs) * num_samples, quiet=self.quiet) as update:
-            options = {"num_samples": num_samples, "seed": seed, "on_progress": lambda count: update(advance=count)}
-            for (_, length, behind), group in itertools.groupby(jobs, key=lambda job: job[0]):
-                at_once = max(_VALUES_AT_ONCE // (num_samples * length * len(self.schema.targets)), 1)
-                while batch := [job[1:] for job in itertools.islice(group, at_once)]:
-                    self._fill_windows(batch, length, behind, options)
+        draw = Draw(
+            fitted.recipe, self.params, lambda at, step: self._label(items[at], step), num_samples, seed, self.sampler
+        )
+        drawn = fill_series([self._series(item, item) for item in items], draw, quiet=self.quiet)
+        blanks = _blanks(fitted.limits, items)
         return [
-            Paths(
-                item.id,
-                item.index,
-                item.values,
-                filling.draws,
-                fitted.units.scaler(item),
-                fitted.limits.given(item.values),
-            )
-            for item, filling in zip(items, fillings, strict=True)
+            blank.holding(own, fitted.units.scaler(item)) for blank, own, item in zip(blanks, drawn, items, strict=True)
         ]
 
-    def _mask(self) -> series.Mask:
-        return self._own_options["mask"]
+    def _sources(self, whole: list[series.Series], shape: recipes.Shape, recipe: recipes.Recipe) -> Any:
+        return training.split_windows(whole, length=recipe.length, mask=self._own_options["mask"])
 
     def _calendar(self, schema: Schema, index: pd.Index) -> np.ndarray:
         # A forecast reads the shape of a day from its history; a gap's window may not hold a whole day.
         return schema.calendar(index, harmonics=_HARMONICS)
 
-    def _layout(self, missing: np.ndarray) -> tuple[int, int, int]:
-        """Return a window's length and its margins. It doubles, if the model allows, until it sees past every gap."""
-        recipe = self._fitted.recipe
-        length, wanted = recipe.length, min(4 * max(longest_gap(missing), recipe.length), len(missing))
-        while length < wanted and 2 * length <= recipe.longest_window:
-            length *= 2
-        return length, max(recipe.length // 3, 1), length // 4
 
-    def _fill_windows(
-        self, batch: Sequence[tuple["_Filling", Placement]], length: int, behind: int, options: dict[str, Any]
-    ) -> None:
-        drawn = self._draw(
-            [filling.window(place, length) for filling, place in batch],
-            [(filling.item, filling.item.index[place.first]) for filling, place in batch],
-            openings=np.stack([filling.opening(place, behind) for filling, place in batch]),
-            **options,
-        )
-        for (filling, place), paths in zip(batch, drawn, strict=True):
-            filling.keep(place, paths)
+def fill_once(whole: list[series.Series], shape: recipes.Shape, seed: int) -> list[series.Series]:
+    """Return standardised series with one draw of the untrained default model in their gaps."""
+    if not any(np.isnan(one.values).any() for one in whole):
+        return whole
+    recipe = recipes.find_recipe(recipes.DEFAULT_MODEL, "fill gaps", replace(shape, context=None))
+    windows, _ = training.split_windows(whole, length=recipe.length, mask=_USUAL_GAPS, hold_out=False)
+    params = training.train(recipe.model, windows, None, training.Settings(0, seed=seed)).params
+    filled = [one._replace(values=one.values.copy()) for one in whole]
+    for one, drawn in zip(filled, fill_series(whole, Draw(recipe, params, lambda *place: place, 1, seed)), strict=True):
+        one.values[np.isnan(one.values)] = drawn[0]
+    return filled
+
+
+def _blanks(limits: Limits, items: Sequence[Item]) -> list[Paths]:
+    return [Paths.blank(item, limits.given(item.values)) for item in items]
 
 
 def _find_mask(choice: Masks) -> series.Mask:
@@ -143,31 +152,3 @@ def _find_mask(choice: Masks) -> series.Mask:
     if isinstance(mask, type) or not isinstance(mask, series.Mask):
         raise InputError(f"The mask {choice!r} is not known. Choose from {', '.join(series.NAMED_MASKS)}.")
     return mask
-
-
-class _Filling:
-    """One item while it is being filled. Only the drawn cells are stored, in the order of the rows."""
-
-    def __init__(self, item: Item, standardised: series.Series, num_samples: int) -> None:
-        self.item, self.series, self.missing = item, standardised, np.isnan(item.values)
-        self.before_step = np.concatenate([[0], np.cumsum(self.missing.sum(axis=1))])
-        self.draws = np.zeros((num_samples, self.before_step[-1]), np.float32)
-
-    def window(self, place: Placement, length: int) -> series.Window:
-        part = self.series.cut(place.start, place.start + length)
-        steps = place.start + np.arange(length)[:, None]
-        gaps = np.isnan(part.values) & (steps < len(self.missing))
-        window = part.window(gaps & (steps >= place.first))
-        return window.replace(observed=window.observed | (gaps & (steps < place.first)))
-
-    def opening(self, place: Placement, steps: int) -> np.ndarray:
-        """Return the window's first steps in each path, with that path's earlier draws in their gaps."""
-        opening = np.tile(self.series.cut(place.start, place.start + steps).values, (len(self.draws), 1, 1))
-        rows, channels = np.nonzero(self.missing[place.start : place.first])
-        opening[:, rows, channels] = self.draws[:, self.before_step[place.start] : self.before_step[place.first]]
-        return opening
-
-    def keep(self, place: Placement, paths: np.ndarray) -> None:
-        kept = paths[:, place.first - place.start : place.stop - place.start]
-        cells = slice(self.before_step[place.first], self.before_step[place.stop])
-        self.draws[:, cells] = kept[:, self.missing[place.first : place.stop]]

@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Item
-from tsdiff_jax.tables.columns import Label, listing, require_column
+from tsdiff_jax.tables.columns import Label, listing, positions
 
 Pair = tuple[float | None, float | None]
 Bounds = Pair | Mapping[Label, Pair] | None
@@ -74,7 +73,7 @@ def _unlimited(channels: int) -> np.ndarray:
 
 
 def _declare(bounds: Bounds, columns: Sequence[Label]) -> np.ndarray:
-    declared, names = _unlimited(len(columns)), pd.DataFrame(columns=list(columns))
+    declared = _unlimited(len(columns))
     pairs: Mapping[Label, Any] = (
         bounds if isinstance(bounds, Mapping) else dict.fromkeys(columns, bounds or (None, None))
     )
@@ -87,5 +86,5 @@ def _declare(bounds: Bounds, columns: Sequence[Label]) -> np.ndarray:
             low = high = np.nan
         if not low <= high:
             raise InputError(f"bounds must be (low, high) with low <= high, and None for no limit; got {pair!r}.")
-        declared[:, list(columns).index(require_column(names, name, "bounded").name)] = low, high
+        declared[:, positions(columns, name, "bounded")[0]] = low, high
     return declared

@@ -1,7 +1,7 @@
 """The sampled paths of one item, stored as only the drawn cells."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,29 @@ class Paths:
     limits: np.ndarray
     before: Item | None = None
 
+    @classmethod
+    def blank(cls, item: Item, limits: np.ndarray, before: Item | None = None) -> "Paths":
+        """Return no paths yet for the missing cells of an item."""
+        channels = item.values.shape[1]
+        same = Scaler(np.zeros(channels), np.ones(channels))
+        return cls(item.id, item.index, item.values, np.zeros((0, np.isnan(item.values).sum())), same, limits, before)
+
+    def holding(self, draws: np.ndarray, scaler: Scaler | None = None) -> "Paths":
+        """Fill a blank with standardised draws and their scaler, or with draws in the data's units."""
+        return replace(self, draws=draws.reshape(len(draws), -1), scaler=scaler or self.scaler)
+
+    def drawn(self) -> np.ndarray:
+        """Return `(sample, cell)` in the data's units."""
+        return np.hstack([self.draws[:, :0], *(values for _, values in self.chunks())])
+
+    def in_cells(self, cells: np.ndarray) -> np.ndarray:
+        """Return each path's values at some flat positions, drawn or given."""
+        found = np.tile(self.given.ravel()[cells], (len(self.draws), *[1] * cells.ndim))
+        missing = np.isnan(self.given).ravel()
+        drawn = cells[missing[cells]]
+        found[:, missing[cells]] = self._restore(self.draws[:, np.cumsum(missing)[drawn] - 1], drawn)
+        return found
+
     def values(self, samples: slice = slice(None)) -> np.ndarray:
         """Return `(sample, time, channel)`."""
         return self._by_cell(lambda drawn: drawn[samples], len(self.draws[samples]))
@@ -51,10 +74,13 @@ class Paths:
         cells = np.flatnonzero(np.isnan(self.given))
         size = max(_VALUES_AT_ONCE // len(self.draws), 1)
         for first in range(0, len(cells), size):
-            channel = cells[first : first + size] % self.given.shape[1]
-            scaler = Scaler(self.scaler.location[channel], self.scaler.scale[channel])
-            drawn = scaler.restore(self.draws[:, first : first + size])
-            yield cells[first : first + size], np.clip(drawn, *self.limits[:, channel], out=drawn)
+            part = slice(first, first + size)
+            yield cells[part], self._restore(self.draws[:, part], cells[part])
+
+    def _restore(self, draws: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        channel = cells % self.given.shape[1]
+        drawn = Scaler(self.scaler.location[channel], self.scaler.scale[channel]).restore(draws)
+        return np.clip(drawn, *self.limits[:, channel], out=drawn)
 
     def _by_cell(self, reduce: Callable[[np.ndarray], np.ndarray], count: int) -> np.ndarray:
         result = np.tile(self.given.ravel(), (count, 1))

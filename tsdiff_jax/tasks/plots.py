@@ -1,4 +1,4 @@
-"""Fan charts of forecasts and of filled gaps."""
+"""Fan charts, calibration, and generated series beside real ones."""
 
 import itertools
 from collections.abc import Sequence
@@ -12,11 +12,12 @@ from matplotlib.figure import Figure
 
 from tsdiff_jax.tables import Schema
 from tsdiff_jax.tables.cells import as_key
-from tsdiff_jax.tables.columns import Label, Table, require_column
+from tsdiff_jax.tables.columns import Label, Table, positions
 from tsdiff_jax.tasks.paths import Paths
 
 _MOST_PANELS = 8
 _MOST_STEPS = 240
+_MOST_POINTS = 1000
 _COLOUR = "tab:blue"
 
 
@@ -24,9 +25,7 @@ def plot_samples(
     items: Sequence[Paths], schema: Schema, truth: Table | None, shown: Sequence[Label] | None, paths: int
 ) -> Figure:
     columns = list(schema.targets)
-    names = pd.DataFrame(columns=columns)
-    asked = [shown] if isinstance(shown, str | int) else shown or columns
-    channels = [columns.index(require_column(names, name, "plotted").name) for name in asked]
+    channels = positions(columns, shown or None, "plotted")
     series = list(itertools.product(items, channels))
     with_gaps = ((item, channel) for item, channel in series if np.isnan(item.given[:, channel]).any())
     panels = list(itertools.islice(with_gaps, _MOST_PANELS)) or series[:_MOST_PANELS]
@@ -98,4 +97,28 @@ def plot_calibration(ranks: np.ndarray, by_lead: pd.DataFrame) -> Figure:
         ahead.axhline(level / 100, linestyle=":", color=colour)
     ahead.set(xlabel="steps ahead", ylabel="coverage", ylim=(0, 1.02))
     ahead.legend(frameon=False)
+    return figure
+
+
+def plot_beside(real: np.ndarray, made: np.ndarray, columns: Sequence[Label]) -> Figure:
+    shown = min(len(columns), _MOST_PANELS // 2)
+    sides = {"real": (real[:_MOST_POINTS], "black"), "generated": (made[:_MOST_POINTS], _COLOUR)}
+    deviation = real.std(axis=(0, 1))
+    scaled = [
+        (part[:, : real.shape[1]] / np.where(deviation, deviation, 1)).reshape(len(part), -1)
+        for part, _ in sides.values()
+    ]
+    centre = scaled[0].mean(axis=0)
+    components = np.resize(np.linalg.svd(scaled[0] - centre, full_matrices=False)[2], (2, len(centre)))
+    with plt.rc_context({"text.parse_math": False}):
+        figure = plt.figure(figsize=(12, max(1 + 1.6 * shown, 4)), layout="constrained")
+        left, right = figure.subfigures(1, 2, width_ratios=[2, 1])
+        axes, cloud = left.subplots(shown, 2, sharey="row", squeeze=False), right.subplots()
+        for (name, (windows, colour)), column, flat in zip(sides.items(), axes.T, scaled, strict=True):
+            for channel, axis in enumerate(column):
+                axis.plot(windows[:8, :, channel].T, color=colour, alpha=0.6, linewidth=0.8)
+                axis.set_title(f"{columns[channel]}, {name}", loc="left", fontsize="medium")
+            cloud.plot(*components @ (flat - centre).T, ".", color=colour, alpha=0.3, markersize=3, label=name)
+        cloud.set(xlabel="first principal component", ylabel="second")
+        cloud.legend(frameon=False, markerscale=4)
     return figure

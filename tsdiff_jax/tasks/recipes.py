@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,10 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.training import Settings
 
 DEFAULT_MODEL = "residual"
+MAX_GENERATED_CELLS = 8192  # in one window, whose covariance is held whole
 _LONGEST_HISTORY = 10_080  # a week of minutes
+
+Job = Literal["forecast", "fill gaps", "generate"]
 
 
 @dataclass(frozen=True)
@@ -23,8 +26,9 @@ class Shape:
         rows: steps with a value, over all items.
         longest: steps in the longest item.
         missing: the share of cells with no value.
-        horizon: zero for imputation.
+        horizon: zero unless it forecasts.
         context: the user's choice of steps to look at.
+        length: of a generated series.
     """
 
     channels: int
@@ -34,6 +38,7 @@ class Shape:
     seasons: tuple[int, ...]
     horizon: int
     context: int | None
+    length: int = 0
 
     @property
     def cycle(self) -> int:
@@ -48,6 +53,17 @@ class Shape:
     def window(self, wanted: int) -> int:
         """Return the length of an imputation's training window."""
         return self.context or min(wanted, self.longest)
+
+    @property
+    def generated(self) -> int:
+        """The steps that a generator draws at once."""
+        steps = self.context or max(min(self.length, self.longest, self.rows // 4, 256, 2048 // self.channels), 2)
+        if steps > self.longest or steps * self.channels > MAX_GENERATED_CELLS:
+            raise InputError(
+                f"A generator's window of {steps} steps must fit into most series ({self.longest} steps) and hold at "
+                f"most {MAX_GENERATED_CELLS:,} cells. Lower context: longer series are rolled forward."
+            )
+        return steps
 
 
 class Recipe(NamedTuple):
@@ -153,40 +169,82 @@ def _diffwave(shape: Shape) -> Recipe:
     return recipe._replace(model=replace(recipe.model, state_size=None, blocks=blocks))
 
 
-IMPUTERS = {"residual": _residual_imputer, "csdi": _csdi, "sssd": _sssd, "diffwave": _diffwave}
-FORECASTERS = IMPUTERS | {
-    "residual": _residual_forecaster,
-    "timegrad": _recurrent(models.TimeGrad, 2000),
-    "timegrad-horizon": _recurrent(models.TimeGradHorizon, 3000),
+def _copula(shape: Shape) -> models.Copula:
+    return models.Copula(min(3 * shape.rows * shape.generated * shape.channels, 12_000_000))
+
+
+def _generator_updates(most: int, shape: Shape) -> int:
+    """Nothing is held out, so the budget alone keeps a small table from being learned by heart."""
+    return 0 if shape.rows < 200 else min(most, 3 * shape.rows)
+
+
+def _residual_generator(shape: Shape) -> Recipe:
+    model = models.ResidualGenerator(int(np.clip(3 * shape.channels, 48, 128)), first_stage=_copula(shape))
+    settings = Settings(_generator_updates(6000, shape), _batch(1536, shape.generated), learning_rate=4e-3)
+    return Recipe(model, shape.generated, settings)
+
+
+def _on_copula(imputer: Callable[[Shape], Recipe]) -> Callable[[Shape], Recipe]:
+    def recipe(shape: Shape) -> Recipe:
+        model, length, settings, _ = imputer(replace(shape, context=shape.generated))
+        updates = _generator_updates(settings.train_steps, shape)
+        return Recipe(replace(model, first_stage=_copula(shape)), length, replace(settings, train_steps=updates))
+
+    return recipe
+
+
+def _recurrent_generator(kind: type, updates: int) -> Callable[[Shape], Recipe]:
+    def recipe(shape: Shape) -> Recipe:
+        # With no history there is nothing to take a scale from.
+        model = kind(horizon=shape.generated, context=min(shape.generated // 2, 24), scaling="none")
+        batch = _batch(5400, shape.generated * shape.channels, most=32)
+        return Recipe(model, model.history + model.horizon, Settings(_updates(updates, shape), batch))
+
+    return recipe
+
+
+_WHOLE_WINDOW = {"csdi": _csdi, "sssd": _sssd, "diffwave": _diffwave}
+_RECURRENT = {"timegrad": (models.TimeGrad, 2000), "timegrad-horizon": (models.TimeGradHorizon, 3000)}
+RECIPES: dict[Job, dict[str, Callable[[Shape], Recipe]]] = {
+    "forecast": {"residual": _residual_forecaster, **_WHOLE_WINDOW}
+    | {name: _recurrent(*parts) for name, parts in _RECURRENT.items()},
+    "fill gaps": {"residual": _residual_imputer, **_WHOLE_WINDOW},
+    "generate": {"residual": _residual_generator}
+    | {name: _on_copula(recipe) for name, recipe in _WHOLE_WINDOW.items()}
+    | {name: _recurrent_generator(*parts) for name, parts in _RECURRENT.items()},
 }
 
 
-def check_model(model: Any, horizon: int) -> None:
-    """Refuse a name or a configuration that cannot do the task. A `horizon` of zero means imputation."""
-    able = FORECASTERS if horizon else IMPUTERS
-    task = "forecast" if horizon else "fill gaps"
+def check_model(model: Any, job: Job, horizon: int) -> None:
+    """Refuse a name or a configuration that cannot do the job."""
+    choice = f"Choose from {', '.join(RECIPES[job])}."
     if isinstance(model, str):
-        if model.lower() not in able:
-            fault = f"cannot {task}" if model.lower() in FORECASTERS else "is not known"
-            raise InputError(f"The model {model!r} {fault}. Choose from {', '.join(able)}.")
+        if model.lower() not in RECIPES[job]:
+            fault = f"cannot {job}" if any(model.lower() in able for able in RECIPES.values()) else "is not known"
+            raise InputError(f"The model {model!r} {fault}. {choice}")
     elif isinstance(model, type) or not isinstance(model, models.SamplingModel):
         raise InputError(f"model must be a name, or an object with init, loss and sample; got {model!r}.")
-    elif isinstance(model, models.ForecastOnly) and model.horizon != horizon:
-        if not horizon:
-            raise InputError(f"{type(model).__name__} cannot {task}. Choose from {', '.join(able)}.")
+    elif job == "fill gaps" and (isinstance(model, models.ForecastOnly) or _reads_only_an_opening(model)):
+        raise InputError(f"This {type(model).__name__} cannot {job}. {choice}")
+    elif job == "forecast" and isinstance(model, models.ForecastOnly) and model.horizon != horizon:
         raise InputError(f"The model's horizon is {model.horizon}, but the task's is {horizon}. Make them equal.")
+    elif job == "forecast" and _reads_only_an_opening(model):
+        raise InputError(f"This {type(model).__name__} cannot {job}. {choice}")
 
 
-def find_recipe(model: Any, shape: Shape) -> Recipe:
+def _reads_only_an_opening(model: Any) -> bool:
+    return isinstance(getattr(model, "first_stage", None), models.Copula)
+
+
+def find_recipe(model: Any, job: Job, shape: Shape) -> Recipe:
     """Size a named model, or find windows and a budget for a configuration, which is used as it is."""
     if isinstance(model, str):
-        return (FORECASTERS if shape.horizon else IMPUTERS)[model.lower()](shape)
-    general = _csdi(shape)._replace(model=model)
+        return RECIPES[job][model.lower()](shape)
     if not isinstance(model, models.ForecastOnly):
-        return general
+        return RECIPES[job]["csdi"](shape)._replace(model=model)
     if shape.context:
         raise InputError(f"{type(model).__name__} sets how far it looks back itself. Leave context out.")
-    return Recipe(model, model.history + shape.horizon, Settings())
+    return Recipe(model, model.history + model.horizon, Settings())
 
 
 SAMPLERS: dict[str, Callable[[int | None], diffusion.Sampler]] = {

@@ -12,6 +12,7 @@ from tsdiff_jax.tables import Schema
 from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Label, Table, listing
 from tsdiff_jax.tasks.paths import Paths
+from tsdiff_jax.tasks.questions import Questions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 Levels = float | Sequence[float] | None
 
 
-class Samples:
+class Samples(Questions):
     """Sampled paths in the data's own units. With many items, `samples[id]` is one item's.
 
     Quantiles are NumPy's "weibull" ones: the k-th of n draws stands at k / (n + 1). A 90 % interval then holds a new
@@ -145,5 +146,4 @@ def _by_row(arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _drawn_by_channel(paths: Paths) -> np.ndarray:
-    drawn = np.hstack([paths.draws[:, :0], *(values for _, values in paths.chunks())])
-    return drawn[:, np.argsort(np.nonzero(np.isnan(paths.given))[1], kind="stable")]
+    return paths.drawn()[:, np.argsort(np.nonzero(np.isnan(paths.given))[1], kind="stable")]

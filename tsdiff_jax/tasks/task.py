@@ -1,4 +1,4 @@
-"""What `Forecaster` and `Imputer` share: options, fitting, drawing, saving and loading."""
+"""What the tasks share: options, fitting, drawing, saving and loading."""
 
 import copy
 import dataclasses
@@ -15,22 +15,21 @@ from tsdiff_jax import models, series, training
 from tsdiff_jax.diffusion import Sampler
 from tsdiff_jax.errors import InputError, TsdiffError
 from tsdiff_jax.tables import Item, Roles, Schema, stable_hash, step_number
-from tsdiff_jax.tables.columns import Label, Table
+from tsdiff_jax.tables.columns import Label, Names, Table
 from tsdiff_jax.tasks import recipes, saving
 from tsdiff_jax.tasks.limits import Bounds, Limits
 from tsdiff_jax.tasks.progress import progress_bar
+from tsdiff_jax.tasks.returns import Prices, Returns
 from tsdiff_jax.tasks.units import Units
 
 MAX_CHANNELS = 2000
 MAX_DRAWN_VALUES = 2_000_000_000
 _LEAST_WINDOWS = 12
 
-Names = Label | Sequence[Label]
-
 
 @dataclass(frozen=True)
 class Fitted:
-    """All that fitting leaves behind. `history` holds the end of each item, for a forecaster."""
+    """All that fitting leaves behind. `history` holds the end of each item that paths go on from."""
 
     schema: Schema
     units: Units
@@ -58,6 +57,8 @@ class Task:
         time_col: the column of times, if it is not found by itself.
         day_first: whether 03/04/2021 is in April, if no other date settles it.
         bounds: `(low, high)` for every target, or such a pair for each column name. None is no limit.
+        log_returns: prices to model as log returns: names, True for all, or a mapping from each to the column whose
+            last value it is compared with. They come back as prices.
         learning_rate: the optimiser's peak rate.
         batch_size: windows in an update.
         checkpoint_dir: where training saves its state, so that the same call resumes after an interruption.
@@ -65,6 +66,7 @@ class Task:
     """
 
     horizon = 0
+    _job: ClassVar[recipes.Job]
     _scaler_count: ClassVar[int]  # values that an item needs for a scale of its own
 
     def __init__(
@@ -84,12 +86,13 @@ class Task:
         time_col: Label | None = None,
         day_first: bool | None = None,
         bounds: Bounds = None,
+        log_returns: Prices = False,
         learning_rate: float | None = None,
         batch_size: int | None = None,
         checkpoint_dir: str | Path | None = None,
         quiet: bool = False,
     ) -> None:
-        recipes.check_model(model, self.horizon)
+        recipes.check_model(model, self._job, self.horizon)
         for name, value, least in (
             ("context", context, 2),
             ("train_steps", train_steps, 0),
@@ -101,7 +104,7 @@ class Task:
         self.sampler = recipes.find_sampler(sampler, sampling_steps)
         self.checkpoint_dir, self.quiet = checkpoint_dir, quiet
         self._roles = Roles(target, known, past, static, id_col, time_col, day_first)
-        self._choice, self._context, self._bounds = model, context, bounds
+        self._choice, self._context, self._bounds, self._log_returns = model, context, bounds, log_returns
         chosen = {"train_steps": train_steps, "learning_rate": learning_rate, "batch_size": batch_size, "seed": seed}
         self._settings: dict[str, Any] = {name: value for name, value in chosen.items() if value is not None}
         self._own_options: dict[str, Any] = {}  # those of the subclass, which are saved too
@@ -152,25 +155,22 @@ class Task:
         schema, items = self.read(table)
         limits = Limits.fit(items, schema.targets, self._bounds)
         shape = self._measure(schema, items)
-        recipe = recipes.find_recipe(self._choice, shape)
+        recipe = recipes.find_recipe(self._choice, self._job, shape)
         settings = dataclasses.replace(recipe.settings, **self._settings)
         self._check_sampler(recipe.model)
-        units = Units.fit(items, self._scaler_count)
-        sources = training.split_windows(
-            [units.series(item, item, self._calendar(schema, item.index), limits) for item in items],
-            length=recipe.length,
-            mask=self._mask(),
-            scored_steps=self.horizon or None,
-        )
+        units = Units.fit(items, self._scaler_count, Returns.of(self._log_returns, schema.targets))
+        whole = [units.series(item, item, self._calendar(schema, item.index), limits) for item in items]
+        learned, held_out = self._sources(whole, shape, recipe)
         with progress_bar("Training", settings.train_steps, quiet=self.quiet) as update:
             trained = training.train(
                 recipe.model,
-                *sources,
+                learned,
+                held_out,
                 settings,
                 checkpoint_dir=self.checkpoint_dir,
                 on_progress=lambda done, loss: update(completed=done, description=f"Training, loss {loss:.3f}"),
             )
-        history = tuple(item.last(recipe.length) for item in items) if self.horizon else ()
+        history = self._history(items, recipe)
         self._state = Fitted(schema, units, limits, recipe._replace(settings=settings), trained, history)
         return self
 
@@ -185,7 +185,7 @@ class Task:
         fitted = self._fitted
         units, unit_arrays = fitted.units.to_saved()
         bounds, chosen = self._bounds, {"model": self._choice, "context": self._context, "sampler": self.sampler}
-        description = {
+        description: dict[str, Any] = {
             "task": next(kind.__name__ for kind in type(self).__mro__ if Task in kind.__bases__),
             "options": chosen | self._settings | self._own_options,
             "bounds": list(bounds.items()) if isinstance(bounds, Mapping) else bounds,
@@ -205,8 +205,12 @@ class Task:
             raise InputError(f"This {type(self).__name__} is not fitted. Call fit(table) first.")
         return self._state
 
-    def _mask(self) -> series.Mask:
+    def _sources(self, whole: list[series.Series], shape: recipes.Shape, recipe: recipes.Recipe) -> Any:
+        """Return what draws training windows, and what draws validation windows."""
         raise NotImplementedError
+
+    def _history(self, items: Sequence[Item], recipe: recipes.Recipe) -> tuple[Item, ...]:
+        return ()
 
     def _calendar(self, schema: Schema, index: pd.Index) -> np.ndarray:
         return schema.calendar(index)
@@ -238,14 +242,9 @@ class Task:
     def _series(self, item: Item, part: Item) -> series.Series:
         return self._fitted.units.series(item, part, self._calendar(self.schema, part.index), self._fitted.limits)
 
-    def _draw(
-        self, windows: Sequence[series.Window], origins: Sequence[tuple[Item, Any]], **options: Any
-    ) -> np.ndarray:
-        """Draw paths whose noise depends only on the seed, the item, the window's time and the path's number."""
-        labels = np.array([(stable_hash(item.id), step_number(self.schema, time)) for item, time in origins])
-        return models.sample_paths(
-            self.model, self.params, series.stack(windows), sampler=self.sampler, labels=labels, **options
-        )
+    def _label(self, item: Item, step: int) -> tuple[int, int]:
+        """Return what a window's noise depends on, besides the seed and the path's number."""
+        return stable_hash(item.id), step_number(self.schema, item.index[step])
 
 
 def check_count(name: str, value: Any, least: int) -> None:
@@ -265,7 +264,7 @@ def check_request(num_samples: int, seed: int, cells: int) -> None:
 
 
 def load(folder: str | Path, *, custom: Sequence[type] = ()) -> Any:
-    """Return the `Forecaster` or `Imputer` saved in a folder. `custom` lists any classes of your own that it uses."""
+    """Return the task saved in a folder. `custom` lists any classes of your own that it uses."""
     described, arrays = saving.read(folder)
     try:
         schema = Schema.from_json(described["schema"])
@@ -276,10 +275,12 @@ def load(folder: str | Path, *, custom: Sequence[type] = ()) -> Any:
         roles = {name: getattr(schema, name) for name in ("known", "past", "static", "id_col", "time_col", "day_first")}
         bounds = dict(described["bounds"]) if described["bounds_by_column"] else described["bounds"]
         kind: Any = {kind.__name__: kind for kind in Task.__subclasses__()}[described["task"]]
-        task = kind(target=schema.targets, bounds=bounds, **roles, **options)
+        units = Units.from_saved(described["units"], arrays["units"])
+        prices = {schema.targets[own]: schema.targets[base] for own, base in zip(*units.returns, strict=True)}
+        task = kind(target=schema.targets, bounds=bounds, log_returns=prices, **roles, **options)
         task._state = Fitted(
             schema,
-            Units.from_saved(described["units"], arrays["units"]),
+            units,
             Limits(**arrays["limits"]),
             recipes.Recipe(**recipe),
             training.Trained(**arrays["trained"]),

@@ -1,7 +1,7 @@
 """Between an item in its own units and the standardised series that a model sees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from tsdiff_jax.series import Scaler, Series
 from tsdiff_jax.tables import Item
 from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tasks.limits import Limits
+from tsdiff_jax.tasks.paths import Paths
+from tsdiff_jax.tasks.returns import Returns
 
 _COVARIATES = ("known", "past", "static")
 
@@ -22,41 +24,49 @@ class Units:
         by_item: the scalers of the fitted items, by id.
         shared: those of the covariates, and under "values" the one for items with too few values of their own.
         least_count: how many values that is.
+        returns: the prices that a model sees as log returns.
     """
 
     by_item: dict[str, Scaler]
     shared: dict[str, Scaler]
     least_count: int
+    returns: Returns
 
     @classmethod
-    def fit(cls, items: Sequence[Item], least_count: int) -> "Units":
-        shared = {
-            name: Scaler.fit(np.vstack([getattr(item, name) for item in items])) for name in ("values", *_COVARIATES)
-        }
-        unfitted = cls({}, shared, least_count)
-        return cls({as_key(item.id): unfitted.scaler(item) for item in items}, shared, least_count)
+    def fit(cls, items: Sequence[Item], least_count: int, returns: Returns) -> "Units":
+        shared = {name: Scaler.fit(np.vstack([getattr(item, name) for item in items])) for name in _COVARIATES}
+        shared["values"] = Scaler.fit(np.vstack([returns.encode(item) for item in items]))
+        unfitted = cls({}, shared, least_count, returns)
+        return replace(unfitted, by_item={as_key(item.id): unfitted.scaler(item) for item in items})
 
     def scaler(self, item: Item) -> Scaler:
         """Return a fitted item's scaler, or make one for a new item from its own values."""
         return self.by_item.get(as_key(item.id)) or Scaler.fit(
-            item.values, fallback=self.shared["values"], min_count=self.least_count
+            self.returns.encode(item), fallback=self.shared["values"], min_count=self.least_count
         )
+
+    def paths(self, blank: Paths, item: Item, draws: np.ndarray, before: Item) -> Paths:
+        """Return the paths that a model's `(sample, time, channel)` draws for the steps after `before` stand for."""
+        if self.returns.priced.size:
+            return blank.holding(self.returns.decode(self.scaler(item).restore(draws), before))
+        return blank.holding(draws, self.scaler(item))
 
     def series(self, item: Item, part: Item, calendar: np.ndarray, limits: Limits) -> Series:
         """Standardise a part of an item, or its continuation, with `calendar` features after the known covariates."""
         known, past, static = (self.shared[name].standardise(getattr(part, name)) for name in _COVARIATES)
-        scaler = self.scaler(item)
-        values = scaler.standardise(limits.overshoot(part.values, limits.given(item.values), scaler.scale))
+        scaler, in_force = self.scaler(item), limits.given(item.values)
+        in_force[:, self.returns.priced] = np.nan  # a price's limits say nothing of its returns
+        values = scaler.standardise(limits.overshoot(self.returns.encode(part), in_force, scaler.scale))
         return Series(values, np.hstack([known, calendar]), past, static)
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         arrays = {name: np.stack([scaler.location, scaler.scale]) for name, scaler in self.shared.items()}
         arrays["by_item"] = np.array([[scaler.location, scaler.scale] for scaler in self.by_item.values()])
+        arrays["returns"] = np.array(self.returns)
         return {"ids": list(self.by_item), "least_count": self.least_count}, arrays
 
     @classmethod
     def from_saved(cls, described: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Units":
         by_item = {key: Scaler(*pair) for key, pair in zip(described["ids"], arrays["by_item"], strict=True)}
-        return cls(
-            by_item, {name: Scaler(*arrays[name]) for name in ("values", *_COVARIATES)}, described["least_count"]
-        )
+        shared = {name: Scaler(*arrays[name]) for name in ("values", *_COVARIATES)}
+        return cls(by_item, shared, described["least_count"], Returns(*arrays["returns"]))

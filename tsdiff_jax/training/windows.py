@@ -88,7 +88,7 @@ def _draw_batch(examples: Examples, key: Array, number: int) -> Window:
 
 
 def split_windows(
-    series: Sequence[Series], *, length: int, mask: Mask, scored_steps: int | None = None
+    series: Sequence[Series], *, length: int, mask: Mask, scored_steps: int | None = None, hold_out: bool = True
 ) -> tuple[WindowSource, WindowSource | None]:
     """Return training windows and, if the data can spare them, validation windows.
 
@@ -101,6 +101,7 @@ def split_windows(
         mask: picks the cells to hide in each.
         scored_steps: how many of a window's last steps `mask` can hide; all by default. A window needs at least one
             step before them, and is otherwise padded.
+        hold_out: false trains on everything.
     """
     span = scored_steps or length
     training, validation, donors, first = [], [], [], 0
@@ -109,7 +110,7 @@ def split_windows(
         ends = np.arange(_first_end(size, length, scored_steps), size + 1)
         ends = _ends_after(~np.isnan(one.values).all(axis=1), ends, span)  # something must be there to score
         donors.append(first + _ends_after(np.isnan(one.values).any(axis=1), ends, span))
-        split = first_held_out(size, span, number)
+        split = first_held_out(size, span, number) if hold_out else size
         if split and not (ends <= split).any():
             split = size
         training.append(first + ends[ends <= split])

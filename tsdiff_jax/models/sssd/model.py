@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from tsdiff_jax import diffusion
-from tsdiff_jax.diffusion import Level, Network, Process, Sampler
+from tsdiff_jax.diffusion import Level, Network, Process
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.contract import Footprint, Params
 from tsdiff_jax.models.first_stage import FirstStage, Interpolation, Standardiser
@@ -93,12 +93,6 @@ class SSSD(WholeWindowDiffusion):
         scored = window.scored | (window.observed & self.whole_window)
         guess, clean = self._lesson(params, truth_key, window, scored)
         return self.process.loss(noise_key, self._network(params, window, guess), clean, scored)
-
-    def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
-        guess = self._guess(params, window)
-        denoiser = self.process.denoiser(self._network(params, window, guess))
-        clean = diffusion.sample(key, denoiser, window.values.shape, schedule=self.process.schedule, sampler=sampler)
-        return window.complete(guess.decode(clean))
 
     def footprint(self, window: Window) -> Footprint:
         activation = 8 * self.width * len(window.values)

@@ -1,0 +1,100 @@
+"""The default generator: a Gaussian copula, and diffusion on the noise that drives it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from tsdiff_jax import diffusion
+from tsdiff_jax.diffusion import Level, Network, Process, Sampler
+from tsdiff_jax.models.contract import Footprint, Params
+from tsdiff_jax.models.inputs import covariate_features
+from tsdiff_jax.models.residual.copula import Copula
+from tsdiff_jax.models.whole_window import WholeWindowDiffusion
+from tsdiff_jax.nn import Dense, LevelEmbedding, layer_norm, smooth_level_codes
+from tsdiff_jax.series import Window
+
+_LEVEL_WIDTH = 32
+
+
+class StepDenoiser(nn.Module):
+    """Reads the noise and the path that it makes, step by step. It starts at zero, the answer for white noise."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, noisy: Array, path: Array, side: Array, level_biases: Array) -> Array:
+        x = Dense(self.width)(jnp.hstack([noisy, jnp.abs(noisy), path, side]))
+        x += self.param("step", nn.initializers.normal(0.1), x.shape)
+        for bias, gain in level_biases.reshape(-1, 2, self.width):
+            normal = layer_norm(x)
+            padded = jnp.pad(normal, ((1, 1), (0, 0)))
+            hidden = Dense(self.width)(jnp.hstack([padded[:-2], normal, padded[2:]]))
+            hidden += Dense(self.width, use_bias=False)(normal.mean(axis=0)) + bias
+            x += Dense(self.width)(nn.relu(hidden) * (1 + gain))
+        offset, gain = jnp.split(Dense(2 * noisy.shape[1], "zero", zero_bias=True)(x), 2, axis=1)
+        return offset + gain * noisy
+
+
+@dataclass(frozen=True)
+class ResidualGenerator(WholeWindowDiffusion):
+    """Draws a whole window, or the rest of one whose first steps are observed. Its windows have one length.
+
+    Before any gradient step it has the data's distribution in each channel, and its linear dependence.
+
+    Args:
+        width: features at each step of the denoiser.
+        blocks: its residual blocks.
+        sampler: the default one. A whole window is further from normal than a forecast's errors, so it has more steps.
+        first_stage: maps the window to roughly white noise.
+        process: schedule, parameterisation and loss.
+    """
+
+    width: int = 64
+    blocks: int = 2
+    sampler: Sampler = diffusion.DPMSolver(8)
+    first_stage: Copula = Copula()
+    process: Process = Process()
+
+    def init(self, key: Array, window: Window) -> Params:
+        keys = jax.random.split(key, 3)
+        biases, level = self._level_embedding().init_with_output(keys[0], self._level_codes())
+        denoiser = StepDenoiser(self.width).init(keys[1], window.shown, window.shown, _side(window), biases[0])
+        network = {"level": level["params"], "denoiser": denoiser["params"]}
+        return self._init_first_stage(keys[2], window, None) | {"network": network}
+
+    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
+        truth_key, noise_key = jax.random.split(key)
+        scored = window.scored & (window.observed | window.scored).all()
+        guess, clean = self._lesson(params, truth_key, window, scored)
+        return self.process.loss(noise_key, self._network(params, window, guess), clean, scored)
+
+    def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
+        return super().sample(params, key, window, sampler=sampler or self.sampler)
+
+    def footprint(self, window: Window) -> Footprint:
+        activation = 4 * self.width * len(window.values)
+        return Footprint(activation, activation, sharing=32, training_sharing=32)
+
+    def _network(self, params: Params, window: Window, guess: Any) -> Network:
+        weights, side = params["network"], _side(window)
+        biases: Any = self._level_embedding().apply({"params": weights["level"]}, self._level_codes())
+
+        def network(noisy: Array, level: Level) -> Any:
+            inputs = jnp.where(window.observed, guess.opening.clip(-6, 6), noisy), guess.scores(noisy), side
+            return StepDenoiser(self.width).apply({"params": weights["denoiser"]}, *inputs, biases[level.number])
+
+        return network
+
+    def _level_codes(self) -> Array:
+        return smooth_level_codes(self.process.schedule.num_levels, _LEVEL_WIDTH)
+
+    def _level_embedding(self) -> LevelEmbedding:
+        return LevelEmbedding(2 * _LEVEL_WIDTH, 2 * self.blocks, self.width)
+
+
+def _side(window: Window) -> Array:
+    return jnp.hstack([window.observed[:, :1], covariate_features(window)])

@@ -1,0 +1,94 @@
+"""Filling whole series window by window, each path conditioned on its own earlier draws."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tsdiff_jax import models, series
+from tsdiff_jax.diffusion import Sampler
+from tsdiff_jax.tasks.progress import progress_bar
+from tsdiff_jax.tasks.recipes import Recipe
+from tsdiff_jax.tasks.windowing import Placement, longest_gap, place_windows
+
+_VALUES_AT_ONCE = 20_000_000
+
+
+class Draw(NamedTuple):
+    """What to draw with. `label` maps the number of a series and a step to the words that fix a window's noise."""
+
+    recipe: Recipe
+    params: models.Params
+    label: Callable[[int, int], tuple[int, ...]]
+    num_samples: int
+    seed: int
+    sampler: Sampler | None = None
+
+
+def fill_series(whole: Sequence[series.Series], draw: Draw, *, quiet: bool = True) -> list[np.ndarray]:
+    """Return `(sample, cell)` draws of the missing cells of each series, row by row."""
+    fillings, jobs = [_Filling(number, one, draw.num_samples) for number, one in enumerate(whole)], []
+    for filling in fillings:
+        length, behind, ahead = _layout(draw.recipe, filling.missing)
+        places = place_windows(filling.missing.any(axis=1), length, behind, ahead)
+        jobs += [((place.wave, length, behind), filling, place) for place in places]
+    jobs.sort(key=lambda job: job[0])
+    with progress_bar("Sampling", len(jobs) * draw.num_samples, quiet=quiet) as update:
+        sample = functools.partial(
+            models.sample_paths,
+            draw.recipe.model,
+            draw.params,
+            num_samples=draw.num_samples,
+            seed=draw.seed,
+            sampler=draw.sampler,
+            on_progress=lambda count: update(advance=count),
+        )
+        for (_, length, behind), group in itertools.groupby(jobs, key=lambda job: job[0]):
+            at_once = max(_VALUES_AT_ONCE // (draw.num_samples * length * whole[0].values.shape[1]), 1)
+            while batch := [job[1:] for job in itertools.islice(group, at_once)]:
+                drawn = sample(
+                    series.stack([filling.window(place, length) for filling, place in batch]),
+                    labels=np.array([draw.label(filling.number, place.first) for filling, place in batch]),
+                    openings=np.stack([filling.opening(place, behind) for filling, place in batch]),
+                )
+                for (filling, place), paths in zip(batch, drawn, strict=True):
+                    filling.keep(place, paths)
+    return [filling.draws for filling in fillings]
+
+
+def _layout(recipe: Recipe, missing: np.ndarray) -> tuple[int, int, int]:
+    """Return a window's length and its margins. It doubles, if the model allows, until it sees past every gap."""
+    length, wanted = recipe.length, min(4 * max(longest_gap(missing), recipe.length), len(missing))
+    while length < wanted and 2 * length <= recipe.longest_window:
+        length *= 2
+    return length, max(recipe.length // 3, 1), length // 4
+
+
+class _Filling:
+    """One series while it is being filled. Only the drawn cells are stored, in the order of the rows."""
+
+    def __init__(self, number: int, standardised: series.Series, num_samples: int) -> None:
+        self.number, self.series, self.missing = number, standardised, np.isnan(standardised.values)
+        self.before_step = np.concatenate([[0], np.cumsum(self.missing.sum(axis=1))])
+        self.draws = np.zeros((num_samples, self.before_step[-1]), np.float32)
+
+    def window(self, place: Placement, length: int) -> series.Window:
+        part = self.series.cut(place.start, place.start + length)
+        steps = place.start + np.arange(length)[:, None]
+        gaps = np.isnan(part.values) & (steps < len(self.missing))
+        window = part.window(gaps & (steps >= place.first))
+        return window.replace(observed=window.observed | (gaps & (steps < place.first)))
+
+    def opening(self, place: Placement, steps: int) -> np.ndarray:
+        """Return the window's first steps in each path, with that path's earlier draws in their gaps."""
+        opening = np.tile(self.series.cut(place.start, place.start + steps).values, (len(self.draws), 1, 1))
+        rows, channels = np.nonzero(self.missing[place.start : place.first])
+        opening[:, rows, channels] = self.draws[:, self.before_step[place.start] : self.before_step[place.first]]
+        return opening
+
+    def keep(self, place: Placement, paths: np.ndarray) -> None:
+        kept = paths[:, place.first - place.start : place.stop - place.start]
+        cells = slice(self.before_step[place.first], self.before_step[place.stop])
+        self.draws[:, cells] = kept[:, self.missing[place.first : place.stop]]
