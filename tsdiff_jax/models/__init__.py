@@ -23,6 +23,7 @@ from tsdiff_jax.models.residual.forecast_stage import LearnedForecast
 from tsdiff_jax.models.residual.gaussian_stage import GaussianConditional
 from tsdiff_jax.models.residual.generator import ResidualGenerator
 from tsdiff_jax.models.residual.model import Residual, ResidualForecaster
+from tsdiff_jax.models.residual.refinement import RefinedConditional
 from tsdiff_jax.models.sssd.model import SSSD
 from tsdiff_jax.models.timegrad.horizon import TimeGradHorizon
 from tsdiff_jax.models.timegrad.model import TimeGrad
@@ -44,6 +45,7 @@ __all__ = [
     "LearnedForecast",
     "Model",
     "Params",
+    "RefinedConditional",
     "Residual",
     "ResidualForecaster",
     "ResidualGenerator",

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from jax import Array
 
@@ -11,6 +11,7 @@ from tsdiff_jax.diffusion import Denoiser, Process, Sampler
 from tsdiff_jax.series import Window
 
 Params = dict[str, Any]
+Rows = Literal["learned", "held out", "all"]
 
 
 class Loss(Protocol):
@@ -74,6 +75,8 @@ class Descent:
             saves repeating costly work that this stage does not change.
         cells: about how many values that pool's windows hold.
         pace: multiplies the learning rate.
+        decay: multiplies the weight decay.
+        rows: "all" adds the held-out windows, and so gives up early stopping.
     """
 
     loss: Loss
@@ -82,6 +85,8 @@ class Descent:
     prepare: Callable[[Params, Window, Array], Any] | None = None
     cells: int = 1_000_000
     pace: float = 1.0
+    decay: float = 1.0
+    rows: Rows = "learned"
 
 
 @dataclass(frozen=True)
@@ -91,12 +96,12 @@ class ClosedForm:
     Args:
         fit: `(params, stacked windows) -> params`.
         cells: about how many values those windows hold.
-        held_out: take validation windows, and skip the stage if there are none.
+        rows: where they come from. A stage on the "held out" ones is skipped if there are none.
     """
 
     fit: Callable[[Params, Window], Params]
     cells: int = 1_000_000
-    held_out: bool = False
+    rows: Rows = "learned"
 
 
 Stage = Descent | ClosedForm

@@ -88,3 +88,11 @@ class Interpolation:
 
     def _fit(self, params: Params, windows: Window) -> Params:
         return params | {"first_stage": {"step_variance": step_variance(windows)}}
+
+
+def add_first_stage(params: Params, stage: FirstStage, key: Array, window: Window) -> Params:
+    """Add what a stage fits in closed form and, if it has an `init_correction`, what gradients move."""
+    params = params | {"first_stage": stage.init(key, window)}
+    if hasattr(stage, "init_correction"):
+        params["correction"] = stage.init_correction(params, key, window)
+    return params

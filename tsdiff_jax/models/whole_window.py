@@ -9,7 +9,7 @@ from jax import Array
 from tsdiff_jax import diffusion
 from tsdiff_jax.diffusion import Denoiser, Network, Process, Sampler
 from tsdiff_jax.models.contract import Descent, Params, Stage
-from tsdiff_jax.models.first_stage import LARGEST_RESIDUAL, FirstStage, Guess, Standardiser
+from tsdiff_jax.models.first_stage import LARGEST_RESIDUAL, FirstStage, Guess, Standardiser, add_first_stage
 from tsdiff_jax.models.inputs import check_inputs, record_inputs
 from tsdiff_jax.series import Window
 
@@ -42,7 +42,7 @@ class WholeWindowDiffusion(ABC):
 
     def _init_first_stage(self, key: Array, window: Window, channels: int | None) -> Params:
         params: Params = {"inputs": record_inputs(window, channels)}
-        return params | {"first_stage": self.first_stage.init(key, window)} if self.first_stage else params
+        return add_first_stage(params, self.first_stage, key, window) if self.first_stage else params
 
     def _guess(self, params: Params, window: Window) -> Standardiser:
         check_inputs(params["inputs"], window)

@@ -30,7 +30,7 @@ def solve(
     adjoint: Checkpointed | Backsolve | Forward | None = None,
     max_steps: int = 4096,
 ) -> Solution:
-    """Integrate `term` from `y0` at time `t0` to `t1`, which may be earlier. Under `vmap` each sample has its own steps.
+    """Integrate `term` from `y0` at time `t0` to `t1`, which may be earlier. Under `vmap` each has its own steps.
 
     Args:
         term: the field.

@@ -95,7 +95,8 @@ def run(problem: Problem, y0: Any, constants: Any, ts: Array, span: Span, every:
             limit = jnp.min(controller.jump_ts, where=controller.jump_ts > time, initial=jnp.inf).clip(max=limit)
         stop = jnp.where(running, jnp.where(time + 1.001 * control.size < limit, time + control.size, limit), time)
         step = problem.step(constants, span, time, stop, y, slope)
-        good, control = controller.judge(control, stop - time, *jax.lax.stop_gradient((y, step)), tableau.order)
+        size = jnp.minimum(control.size, stop - time)  # never rounded up, or a rejected step could stop shrinking
+        good, control = controller.judge(control, size, *jax.lax.stop_gradient((y, step)), tableau.order)
         accepted = running & good
         slot = jnp.where(accepted, stats.accepted, most)
         ys, next_saved = _save(saved.ys, next_saved, ts, step.piece, time, stop, accepted)

@@ -114,11 +114,11 @@ def _residual_imputer(shape: Shape) -> Recipe:
     rounds = 1 if shape.missing < 0.01 else int(np.clip(round(16 * shape.missing), 2, 8))
     cells = min(3 * shape.rows, 20_000, max(500_000 // channels, 1000)) * channels
     model = models.Residual(
-        models.GaussianConditional(lags, shape.rows, rounds, cells),
+        models.RefinedConditional(lags, shape.rows, rounds, cells),
         widening=math.sqrt(1 + (4 + 2 * min(lags * channels, shape.rows / 4)) / shape.rows),
         cells=cells,
     )
-    updates = _updates(1500, shape) if shape.rows >= 6 * length else 0
+    updates = _updates(3000, shape) if shape.rows >= 6 * length else 0
     settings = Settings(updates, _batch(16_000, length * channels), learning_rate=2e-3, validation_windows=64)
     return Recipe(model, length, settings, longest_window=min(2**16 // channels, 8192))
 

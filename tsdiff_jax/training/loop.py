@@ -18,10 +18,11 @@ from tsdiff_jax.models import ClosedForm, Descent, Model, Params, footprint_of, 
 from tsdiff_jax.training import checkpoints
 from tsdiff_jax.training.settings import Settings
 from tsdiff_jax.training.updates import Examples, Updater, Weights, compiled
-from tsdiff_jax.training.windows import Pool, draw_windows
+from tsdiff_jax.training.windows import Pool, Sources, draw_windows
 
 _DISPATCH_SECONDS = 1.0
 _CHECKPOINT_SECONDS = 30.0
+_LATEST_SHARE = 0.25  # of the held-out windows among all; more than their due, as they are most like what comes next
 _BLOW_UP = 100  # times the first losses; a clipped optimiser can diverge without ever reaching infinity
 
 Progress = Callable[[int, float], None]
@@ -81,15 +82,17 @@ def train(
     history = np.zeros((2, 0))
     for number, (stage, budget) in enumerate(zip(stages, budgets.tolist(), strict=True)):
         stage_key = jax.random.fold_in(key, number)
+        sources = _sources(stage.rows, examples, validation)
         if isinstance(stage, ClosedForm):
-            source = validation if stage.held_out else examples
-            if source is not None:
-                params = stage.fit(params, draw_windows(source, stage_key, stage.cells))
-        elif budget:
-            learned = _prepared(stage, params, examples, stage_key, stage.cells)
-            judged = _prepared(stage, params, validation, stage_key, settings.validation_windows * window.values.size)
+            if sources:
+                params = stage.fit(params, draw_windows(sources, stage_key, stage.cells))
+        elif budget and sources:
+            judges = _sources("held out", examples, validation) if stage.rows == "learned" else []
+            learned = _prepared(stage, params, sources, stage_key, stage.cells)
+            judged = _prepared(stage, params, judges, stage_key, settings.validation_windows * window.values.size)
             # Without the seed, which arrives as a key, runs that differ only in it share their compiled code.
-            its_settings = replace(settings, seed=0, learning_rate=stage.pace * settings.learning_rate)
+            rate, decay = stage.pace * settings.learning_rate, stage.decay * settings.weight_decay
+            its_settings = replace(settings, seed=0, learning_rate=rate, weight_decay=decay)
             updater = Updater(stage.loss, stage.moves or tuple(params), its_settings, budget, chunk)
             report = functools.partial(_report, on_progress, int(budgets[:number].sum()))
             folder = Path(run, f"stage_{number}") if run else None
@@ -110,10 +113,18 @@ def _initialise(model: Model, key: Array, examples: Examples) -> Params:
     return model.init(key, examples.draw(key))
 
 
-def _prepared(stage: Descent, params: Params, source: Examples | None, key: Array, cells: int) -> Any:
-    if source is None or stage.prepare is None:
-        return source
-    return Pool(draw_windows(source, key, cells, functools.partial(parallel.map_windows, stage.prepare, params)))
+def _sources(rows: str, examples: Examples, validation: Examples | None) -> Sources:
+    if validation is None:
+        return [] if rows == "held out" else [(examples, 1.0)]
+    share = {"learned": 0.0, "held out": 1.0, "all": _LATEST_SHARE}[rows]
+    return [(source, part) for source, part in ((examples, 1 - share), (validation, share)) if part]
+
+
+def _prepared(stage: Descent, params: Params, sources: Sources, key: Array, cells: int) -> Any:
+    if not sources or (stage.prepare is None and len(sources) == 1):
+        return sources[0][0] if sources else None
+    then = stage.prepare and functools.partial(parallel.map_windows, stage.prepare, params)
+    return Pool(draw_windows(sources, key, cells, then))
 
 
 def _descend(

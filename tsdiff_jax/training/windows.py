@@ -19,6 +19,8 @@ _MOST_DRAWN = 32_768
 _CELLS_AT_ONCE = 12_000_000
 _MOST_DONORS, _ENOUGH_GAPS = 4, 0.1  # sparse gaps of several windows are overlaid, up to this share of the cells
 
+Sources = list[tuple[Examples, float]]  # each with its share of the windows
+
 
 class _Rows(NamedTuple):
     """All series end to end."""
@@ -65,17 +67,17 @@ class Pool(struct.PyTreeNode):
         return jax.tree.map(lambda leaf: leaf[number], self.examples)
 
 
-def draw_windows(
-    examples: Examples, key: Array, cells: int, then: Callable[[Window], Any] = lambda stack: stack
-) -> Any:
+def draw_windows(sources: Sources, key: Array, cells: int, then: Callable[[Window], Any] | None = None) -> Any:
     """Return a stack of windows on the host that holds about `cells` values.
 
     `then` is applied to each part of the stack as it is drawn, so that only its results need fit in memory.
     """
-    batch_cells = jax.eval_shape(examples.draw, key).values.size * _DRAWN_AT_ONCE
-    batches = np.arange(np.clip(cells // batch_cells, 1, _MOST_DRAWN // _DRAWN_AT_ONCE))
-    parts = np.array_split(batches, min(-(-cells // _CELLS_AT_ONCE), len(batches)))
-    return _join([then(_join([_draw_batch(examples, key, number) for number in part.tolist()])) for part in parts])
+    batch_cells = jax.eval_shape(sources[0][0].draw, key).values.size * _DRAWN_AT_ONCE
+    count = np.clip(cells // batch_cells, 1, _MOST_DRAWN // _DRAWN_AT_ONCE)
+    batches = [source for source, share in sources for _ in range(max(round(share * count), 1))]
+    parts = np.array_split(np.arange(len(batches)), min(-(-cells // _CELLS_AT_ONCE), len(batches)))
+    stacks = (_join([_draw_batch(batches[number], key, number) for number in part.tolist()]) for part in parts)
+    return _join(list(map(then, stacks) if then else stacks))
 
 
 def _join(stacks: list[Any]) -> Any:

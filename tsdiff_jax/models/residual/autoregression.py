@@ -58,7 +58,10 @@ def fit_autoregression(values: np.ndarray, drivers: np.ndarray, live: np.ndarray
     opening = spans[:, :0:-1].reshape(len(spans), -1)
     covariance = opening.T @ opening / len(opening)
     loose = np.diag(np.tile(deviation**2, lags) + covariance.diagonal() * len(covariance) / rows * 0.01)
-    return in_blocks(_stable(by_lag), by_driver, whitener, matrix_power(covariance + loose, -0.5))
+    at_once = covariance[:channels, :channels]
+    precision = np.linalg.inv(at_once + np.diag(at_once.diagonal() * (0.02 + channels / rows) + 1e-6))
+    apart = (precision / precision.diagonal()).astype(np.float32)  # takes a step to each channel's error given the rest
+    return in_blocks(_stable(by_lag), by_driver, whitener, matrix_power(covariance + loose, -0.5)) | {"apart": apart}
 
 
 def in_blocks(by_lag: np.ndarray, by_driver: np.ndarray, whitener: np.ndarray, opening: np.ndarray) -> Params:

@@ -1,6 +1,6 @@
 """The first stage of a forecast: a robust regression on simple forecasts, then a network that corrects it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -34,6 +34,7 @@ _LEVEL_WEIGHTS = np.array([0.15, 0.15, 0.2, 0.2, 0.2, 0.15, 0.15], np.float32)[:
 _PAST_STEPS = 24  # that the network reads
 _PAST_CANDIDATES = 8  # steps times columns, that the regression reads
 _LARGEST_INPUT = 10.0
+_USUAL_UNREST = 0.15
 
 
 class _Linear(NamedTuple):
@@ -59,7 +60,7 @@ class LearnedForecast:
         history: steps that are read before them.
         seasons: cycle lengths in steps, ascending. Each must be shorter than the history.
         rows: how many steps it learns from, which sets how far the regressions are shrunk.
-        cells: about how many values the regressions look at. The network sees up to eight times as many.
+        cells: about how many values the regressions look at. The network sees up to six times as many.
         width: units in the correcting network.
         dropout: in that network, while training.
     """
@@ -103,11 +104,13 @@ class LearnedForecast:
         return {"network": network, "tail": jnp.zeros(window.values.shape[1])}
 
     def stages(self) -> tuple[Stage, ...]:
-        return (
-            ClosedForm(self._fit_linear, self.cells),
-            Descent(self._pinball_loss, ("correction",), prepare=self._example, cells=8 * self.cells),
-            ClosedForm(self._fit_correlation, self.cells),
-        )
+        correct = Descent(self._pinball_loss, ("correction",), prepare=self._example, cells=6 * self.cells, decay=10.0)
+        return ClosedForm(self._fit_linear, self.cells, rows="all"), correct
+
+    def last_stages(self) -> tuple[Stage, ...]:
+        """Return what may follow calibration: a short descent on all rows, since the held-out ones are the latest."""
+        polish = replace(self.stages()[1], share=0.2, pace=0.4, cells=3 * self.cells, rows="all")
+        return polish, ClosedForm(self._fit_correlation, self.cells, rows="all")
 
     def guess(self, params: Params, window: Window) -> ForecastGuess:
         linear = self._linear(params["first_stage"], window)
@@ -141,9 +144,9 @@ class LearnedForecast:
             last_steps(part[: -self.horizon], self.history) for part in (window.shown - effect, window.observed)
         )
         summary = summarise(values, observed, fitted["step_variance"], horizon=self.horizon, seasons=self.seasons)
-        # After the first candidate and before the seasonal ones, which `_linear` finds by their places.
-        first, *others = jnp.unstack(summary.candidates, axis=-1)
-        candidates = jnp.broadcast_arrays(first, *self._covariate_candidates(window, summary.scale), *others)
+        candidates = jnp.broadcast_arrays(
+            *jnp.unstack(summary.candidates, axis=-1), *self._covariate_candidates(window, summary.scale)
+        )
         return summary._replace(candidates=jnp.stack(candidates, axis=-1)), summary.last + effect[-self.horizon :]
 
     def _covariate_candidates(self, window: Window, scale: Array) -> list[Array]:
@@ -161,14 +164,20 @@ class LearnedForecast:
         candidates, volatility, horizon = summary.candidates, summary.volatility, self.horizon
         move = (candidates * fitted["move"]).sum(axis=-1)
         log_spread = (volatility * fitted["spread"]).sum(axis=-1) + fitted["spread_offset"]
-        cells = [move - candidates[..., 0], log_spread, move]
-        if seasons := len(self.seasons):
-            cells += [candidates[..., -3 * seasons :] - move[..., None], volatility[..., -seasons:]]
+        cells = [
+            move - candidates[..., 0],
+            log_spread,
+            move,
+            summary.seasonal - move[..., None],
+            summary.seasonal_spreads,
+        ]
         ahead = covariate_features(window.replace(past=None))[-horizon:]
         past = covariate_features(window.replace(known=None, static=None))[:-horizon]
         origin = jnp.concatenate([ahead[0], last_steps(past, min(_PAST_STEPS, self.history)).ravel()])
         inputs = Inputs(summary.overview, summary.latest, jnp.dstack(cells), origin, ahead)
         inputs = jax.tree.map(lambda part: jnp.clip(part, -_LARGEST_INPUT, _LARGEST_INPUT), inputs)
+        # An upset of all channels, such as a holiday, is too rare to be learned from, so its effect is set.
+        log_spread += jnp.maximum(summary.unrest - _USUAL_UNREST, 0)
         return _Linear(baseline + summary.scale * move, summary.scale * jnp.exp(log_spread), inputs)
 
     def _marginals(self, params: Params, linear: _Linear, dropout_key: Array | None = None) -> Marginals:

@@ -1,6 +1,7 @@
 """The first stage for gaps: the exact conditional of a Gaussian vector autoregression."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ class GaussianGuess(NamedTuple):
     hidden: Array
     mean: Array  # warped
     features: Array
+    surprise: Array  # how far each observation lies below what all else implies, in deviations
+    respond: Callable[[Array], Array]  # the change of the mean, if the observations rose by so many deviations
 
     def encode(self, values: Array) -> Array:
         deviations = jnp.where(self.hidden, warp(self.shape, values) - self.mean, 0)
@@ -67,12 +70,15 @@ class GaussianConditional:
     def init(self, key: Array, window: Window) -> Params:
         channels, drivers = window.values.shape[1], jax.eval_shape(_drivers, window).shape[1]
         white = first_order(np.zeros(channels), np.eye(channels), self.lags, drivers)
-        return jax.tree.map(jnp.asarray, white | {"warp": no_warp(channels)})
+        return jax.tree.map(jnp.asarray, white | {"warp": no_warp(channels), "apart": np.eye(channels)})
 
     def stages(self) -> tuple[Stage, ...]:
         return ClosedForm(self._start, self.cells), *[ClosedForm(self._refit, self.cells)] * self.rounds
 
     def guess(self, params: Params, window: Window) -> GaussianGuess:
+        return self.conditional(params, window)
+
+    def conditional(self, params: Params, window: Window) -> GaussianGuess:
         fitted = params["first_stage"]
         own, earlier, opening = fitted["own"], fitted["earlier"], fitted["opening"]
         steps, channels = window.values.shape
@@ -82,7 +88,7 @@ class GaussianConditional:
         with _exactly():
             drive = _as_blocks(_drivers(window) @ fitted["drive"], own)
 
-            def pull(blocks: Array) -> Array:
+            def pull(blocks: Array, drive: Array = drive) -> Array:
                 """Return the gradient of the log density."""
                 noise = blocks[1:] @ own.T + blocks[:-1] @ earlier.T - drive[1:]
                 gradient = jnp.concatenate([blocks[:1] @ opening.T @ opening, noise @ own])
@@ -99,11 +105,17 @@ class GaussianConditional:
         mean, surprise, looseness = (part.reshape(-1, channels)[-steps:] for part in blocks)
         departure = (lines - mean) * sharpness[:channels] / looseness
         features = _features(mean, departure, surprise, looseness, bridge, window)
-        return GaussianGuess(fitted["warp"], factor, ~window.observed, mean, features)
+
+        def respond(change: Array) -> Array:
+            with _exactly():
+                pulled = pull(_as_blocks(change * window.observed, own) / sharpness, 0 * drive)
+                return factor.colour(factor.solve(jnp.where(hidden, pulled, 0))).reshape(-1, channels)[-steps:]
+
+        return GaussianGuess(fitted["warp"], factor, ~window.observed, mean, features, surprise, respond)
 
     def truth(self, params: Params, key: Array, window: Window) -> Array:
         known = window.replace(observed=window.observed | window.scored)
-        drawn = self.guess(params, known).decode(jax.random.normal(key, window.values.shape))
+        drawn = self.conditional(params, known).decode(jax.random.normal(key, window.values.shape))
         return jnp.where(known.observed, window.truth, drawn)
 
     def _start(self, params: Params, windows: Window) -> Params:
@@ -111,7 +123,7 @@ class GaussianConditional:
         values = np.asarray(windows.values)
         shape = fit_warp(values)
         start = first_guess(warp(shape, values), self.lags, len(params["first_stage"]["drive"]), self.rows)
-        return params | {"first_stage": start | {"warp": shape}}
+        return params | {"first_stage": params["first_stage"] | start | {"warp": shape}}
 
     def _completed(self, params: Params, window: Window, number: Array) -> tuple[Array, ...]:
         completed = warp(params["first_stage"]["warp"], self.truth(params, jax.random.key(number), window))
@@ -141,13 +153,15 @@ def _drivers(window: Window) -> Array:
     return jnp.column_stack([jnp.ones(len(covariates)), covariates, covariates - earlier])
 
 
+def within(cells: Array, reach: int) -> Array:
+    """Sum each channel over the steps within `reach`."""
+    return jax.lax.reduce_window(cells, 0.0, jax.lax.add, (2 * reach + 1, 1), (1, 1), "SAME")
+
+
 def _features(mean: Array, departure: Array, surprise: Array, looseness: Array, bridge: Array, window: Window) -> Array:
     """Describe each cell, above all by how surprising the observations near it were."""
     seen = window.observed.astype(mean.dtype)
     surprise = seen * jnp.clip(surprise, -8, 8)
-
-    def within(cells: Array, reach: int) -> Array:
-        return jax.lax.reduce_window(cells, 0.0, jax.lax.add, (2 * reach + 1, 1), (1, 1), "SAME")
 
     size, size_across, seen_across = (
         jnp.abs(surprise),

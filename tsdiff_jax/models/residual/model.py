@@ -11,7 +11,7 @@ from jax import Array
 from tsdiff_jax import diffusion, parallel
 from tsdiff_jax.diffusion import Denoiser, Level, Network, Process, Sampler
 from tsdiff_jax.models.contract import ClosedForm, Descent, Footprint, Params, Stage
-from tsdiff_jax.models.first_stage import LARGEST_RESIDUAL, FirstStage, Standardiser
+from tsdiff_jax.models.first_stage import LARGEST_RESIDUAL, FirstStage, Standardiser, add_first_stage
 from tsdiff_jax.models.inputs import check_horizon, check_inputs, place_horizon, record_inputs
 from tsdiff_jax.models.residual.forecast_stage import LearnedForecast
 from tsdiff_jax.models.residual.gaussian_stage import GaussianConditional
@@ -68,7 +68,7 @@ class Residual:
             "widening": jnp.asarray(self.widening),
             "training_error": jnp.ones(()),
         }
-        params |= self._init_first_stage(keys[0], window)
+        params = add_first_stage(params, self.first_stage, keys[0], window)
         features = jnp.zeros_like(jax.eval_shape(lambda: self._guess(params, window).features))
         condition, condition_params = self._condition().init_with_output(keys[1], features)
         biases, level_params = self._level_embedding().init_with_output(keys[2], self._level_codes())
@@ -78,12 +78,7 @@ class Residual:
         return params | {"network": {name: part["params"] for name, part in parts.items()}}
 
     def stages(self) -> tuple[Stage, ...]:
-        return (
-            *self.first_stage.stages(),
-            Descent(self._residual_loss, ("network",), self.share, self._prepare, self.cells, _PACE),
-            ClosedForm(self._note_training_error, self.cells // 2),
-            ClosedForm(self._calibrate, self.cells // 2, held_out=True),
-        )
+        return *self.first_stage.stages(), self._denoising(), *self._calibration()
 
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
         truth_key, noise_key = jax.random.split(key)
@@ -114,8 +109,12 @@ class Residual:
         activation = 4 * self.width * window.values.size
         return Footprint(activation, activation, sharing=50)
 
-    def _init_first_stage(self, key: Array, window: Window) -> Params:
-        return {"first_stage": self.first_stage.init(key, window)}
+    def _denoising(self) -> Descent:
+        return Descent(self._residual_loss, ("network",), self.share, self._prepare, self.cells, _PACE)
+
+    def _calibration(self) -> tuple[Stage, ...]:
+        cells = self.cells // 2
+        return ClosedForm(self._note_training_error, cells), ClosedForm(self._calibrate, cells, rows="held out")
 
     def _guess(self, params: Params, window: Window) -> Standardiser:
         check_inputs(params["inputs"], window)
@@ -196,6 +195,9 @@ class ResidualForecaster(Residual):
     def history(self) -> int:
         return self.first_stage.history
 
+    def stages(self) -> tuple[Stage, ...]:
+        return *self.first_stage.stages(), *self._calibration(), *self.first_stage.last_stages(), self._denoising()
+
     def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
         check_horizon(window, self.horizon, sampling=True)
         return super().sample(params, key, window, sampler=sampler)
@@ -203,10 +205,6 @@ class ResidualForecaster(Residual):
     def footprint(self, window: Window) -> Footprint:
         activation = 4 * self.width * self.horizon * window.values.shape[1]
         return Footprint(activation, activation, sharing=8)
-
-    def _init_first_stage(self, key: Array, window: Window) -> Params:
-        params = super()._init_first_stage(key, window)
-        return params | {"correction": self.first_stage.init_correction(params, key, window)}
 
     def _error(self, guess: Any, truth: Array) -> tuple[Array, Array]:
         # Errors on new data grow mostly in the level, which whitening would hide.

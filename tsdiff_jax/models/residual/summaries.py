@@ -6,9 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from tsdiff_jax.models.residual.analogues import MOST_CYCLES, find_analogues
+
 _HALF_LIVES = (1.0, 4.0, 16.0, 64.0)  # in steps
 _CYCLE_HALF_LIVES = (0.2, 2.0, 8.0)  # in cycles
 _LATEST_STEPS = 4
+_FEW_CHANNELS = 8  # among fewer, what looks like a common change of roughness is mostly chance
 _USUAL_SHARE = 0.1  # of the training data's step variance in a window's, so that a calm one is not certain
 _SMALLEST = 1e-3  # of a variance in the history's own units, under a logarithm
 
@@ -20,6 +23,9 @@ class Summary(NamedTuple):
     scale: Array  # (channel,)
     candidates: Array  # (lead, channel, candidate): simple forecasts, which a regression combines
     volatility: Array  # (lead, channel, kind): logarithms of simple spreads, and how stale the history is
+    seasonal: Array  # (lead, channel, feature): the forecasts and the ends of ranges that come from earlier cycles
+    seasonal_spreads: Array  # (lead, channel, feature)
+    unrest: Array  # (): the logarithm of how much rougher than usual all channels have lately been
     latest: Array  # (time, channel): the last steps, as differences from the history's level
     overview: Array  # (channel, feature): the latest values, and all of the above that is the same for every lead
 
@@ -44,7 +50,8 @@ def summarise(
     fading = _fading(length, _HALF_LIVES)
     steady = [level[None], _average(fading, values, observed, 0.0)]
     steady_spreads = [_roughness(values, observed, 1, usual_variance)]
-    by_lead, spreads_by_lead = [_drift(values, observed, cycle, horizon)], []
+    drift, none = _drift(values, observed, cycle, horizon), jnp.zeros((0, horizon, channels))
+    by_lead, spreads_by_lead, ranges = [none], [none], [none]
     ahead = jnp.broadcast_to(level, (len(_CYCLE_HALF_LIVES), horizon, channels))
     for season in seasons:
         cycles, seen = (_by_cycle(part, season) for part in (values, observed))
@@ -55,6 +62,12 @@ def summarise(
         anomalies = cycles - profiles[-1]
         by_lead.append(ahead)
         spreads_by_lead.append(_average(weights[-1:], anomalies**2, seen, 1.0)[:, phases])
+        if season == cycle and len(cycles) > 3:
+            found = find_analogues(cycles[-MOST_CYCLES:], seen[-MOST_CYCLES:], profiles[-1], min(horizon, season))
+            centres, below, above = (part[:, phases] for part in found)
+            by_lead.append(centres)
+            spreads_by_lead.append((below + above) ** 2)
+            ranges += [centres[: len(below)] - 3 * below, centres[: len(above)] + 3 * above]
         anomalies = anomalies.reshape(-1, channels)[-length:]
         recent = _average(np.vstack([_fading(length, (0.1,)), fading]), anomalies, observed, 0.0)
         steady.append(recent)
@@ -66,13 +79,20 @@ def summarise(
     staleness = jnp.log1p(length - 1.0 - latest)
     scarcity = jnp.log((length + 1) / (observed.sum(axis=0) + 1))
     flat_spreads = jnp.vstack([_log_spread(jnp.concatenate(steady_spreads)), staleness, scarcity])
+    log_spreads, (lately, usually) = (
+        _log_spread(jnp.concatenate(spreads_by_lead)),
+        _log_spread(steady_spreads[bool(seasons)]),
+    )
     count = min(length, int(np.clip(2 * cycle, 32, 96)))
     recent_values = jnp.where(observed[-count:], values[-count:] - level, 0)
     return Summary(
         last,
         scale,
-        _per_cell(flat, by_lead, horizon),
-        _per_cell(flat_spreads, [_log_spread(spread) for spread in spreads_by_lead], horizon),
+        _per_cell(flat, [drift, *by_lead], horizon),
+        _per_cell(flat_spreads, [log_spreads], horizon),
+        jnp.moveaxis(jnp.concatenate([*by_lead, *ranges]), 0, -1),
+        jnp.moveaxis(log_spreads, 0, -1),
+        (lately - usually).sum() / (channels + _FEW_CHANNELS),
         recent_values[-_LATEST_STEPS:],
         jnp.concatenate([recent_values, flat, flat_spreads]).T,
     )
