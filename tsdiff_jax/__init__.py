@@ -11,10 +11,23 @@ from tsdiff_jax.errors import DivergenceError, InputError, TsdiffError
 if TYPE_CHECKING:
     from tsdiff_jax.parallel import setup
     from tsdiff_jax.tables import load_dataset, read_table
-    from tsdiff_jax.tasks import Bound, Forecaster, Generator, Imputer, Order, Pin, Samples, Total, backtest, load
+    from tsdiff_jax.tasks import (
+        Bound,
+        Classifier,
+        Forecaster,
+        Generator,
+        Imputer,
+        Order,
+        Pin,
+        Samples,
+        Total,
+        backtest,
+        load,
+    )
 
 __all__ = [
     "Bound",
+    "Classifier",
     "DivergenceError",
     "Forecaster",
     "Generator",

@@ -30,6 +30,7 @@ def forecast(
     data: o.Data,
     horizon: o.Horizon = None,
     output: o.Output = None,
+    at: o.At = None,
     level: o.Level = None,
     quantiles: o.Quantiles = None,
     samples: o.Samples = 100,
@@ -72,6 +73,7 @@ def forecast(
 def impute(
     data: o.Data,
     output: o.Output = None,
+    at: o.At = None,
     level: o.Level = None,
     samples: o.Samples = 100,
     plot: o.Plot = None,
@@ -181,6 +183,31 @@ def backtest(
     """Score forecasts of the table's own last steps, beside naive ones."""
     report = _start(locals()).backtest()
     print(json.dumps(report.to_json(), indent=1) if as_json else report)
+
+
+@app.command()
+def classify(
+    data: o.Data,
+    labels: Annotated[Path | None, typer.Option(help="A file of ids and their classes.", show_default=False)] = None,
+    output: o.Output = None,
+    quiet: o.Quiet = False,
+    model: o.Model = None,
+    train_steps: o.TrainSteps = None,
+    learning_rate: o.LearningRate = None,
+    seed: o.Seed = 0,
+    save: o.Save = None,
+    load: o.Load = None,
+    target: o.Target = None,
+    static: o.Static = None,
+    id_col: o.IdCol = None,
+    time_col: o.TimeCol = None,
+    day_first: o.DayFirst = None,
+    decimal: o.Decimal = None,
+    header: o.Header = None,
+    sheet: o.Sheet = None,
+) -> None:
+    """Write the chances of each class for the ids that have no label, and print a validation score."""
+    _start(locals()).classify()
 
 
 @app.command()

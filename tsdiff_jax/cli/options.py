@@ -21,13 +21,10 @@ Paths = Annotated[Path | None, _option("Results", "Write every sampled value to 
 Json = Annotated[bool, _option("Results", "Print JSON, for programs.", "--json")]
 Quiet = Annotated[bool, _option("Results", "Print nothing but results and errors.", "--quiet", "-q")]
 
-Horizon = Annotated[int | None, _option("Model", "Steps to forecast.")]
+Horizon = Annotated[str | None, _option("Model", "Steps to forecast. For dhs at uneven times, a duration such as 6h.")]
+At = Annotated[Path | None, _option("Results", "For dhs, a file of the times to answer at, with their ids.")]
 Model = Annotated[
-    str | None,
-    _option(
-        "Model",
-        "residual (the default), csdi, sssd or diffwave; to forecast or generate, also timegrad or timegrad-horizon.",
-    ),
+    str | None, _option("Model", "residual, timegrad, timegrad-horizon, csdi, sssd, diffwave, naomi or dhs.")
 ]
 Mask = Annotated[
     list[str] | None, _option("Model", "What training hides: any of rm,rbm,bm,tf. By default, gaps like the table's.")
@@ -35,7 +32,7 @@ Mask = Annotated[
 Context = Annotated[int | None, _option("Model", "Steps that the model looks at.")]
 TrainSteps = Annotated[int | None, _option("Model", "Gradient updates.")]
 LearningRate = Annotated[float | None, _option("Model", "The optimiser's peak learning rate.")]
-Sampler = Annotated[str | None, _option("Model", "dpm (the default), dpm-sde, ddim or ddpm.")]
+Sampler = Annotated[str | None, _option("Model", "dpm (the default), dpm-sde, ddim, ddpm or flow.")]
 SamplingSteps = Annotated[int | None, _option("Model", "Network calls for each draw.")]
 Seed = Annotated[int, _option("Model", "Fixes training and sampling.", show_default=True)]
 Bounds = Annotated[

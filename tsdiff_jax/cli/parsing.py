@@ -1,8 +1,12 @@
 """From the text of options to the values that the tasks take."""
 
+import re
 from typing import Any
 
+import pandas as pd
+
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.tables.columns import DEFAULT_ID, find_column, listing
 from tsdiff_jax.tasks import Order, Pin, Total
 
 
@@ -15,6 +19,18 @@ def number(text: str, option: str) -> float:
         return float(text)
     except ValueError:
         raise InputError(f"{option} takes numbers, got {text!r}.") from None
+
+
+def horizon(text: str) -> int | float | str:
+    return int(text) if text.isdigit() else float(text) if re.fullmatch(r"-?\d*\.?\d+", text) else text
+
+
+def labels(table: pd.DataFrame, id_col: Any) -> pd.Series:
+    """Return the classes by id. The ids are in the column of that name, or else in the first."""
+    if table.shape[1] != 2:
+        raise InputError(f"The labels need two columns, of ids and of classes, but have {listing(table.columns)}.")
+    ids = find_column(table, id_col or DEFAULT_ID)
+    return table.set_index(table.columns[0] if ids is None else ids).iloc[:, 0]
 
 
 def bounds(texts: list[str]) -> Any:

@@ -11,9 +11,11 @@ from tsdiff_jax import parallel, tables, tasks
 from tsdiff_jax.cli import parsing
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.folders import cache_folder
+from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tasks import recipes, saving
 from tsdiff_jax.tasks.samples import interval_quantiles
 from tsdiff_jax.tasks.task import check_request
+from tsdiff_jax.tasks.timing import check_horizon
 
 _LISTS = ("target", "known", "past", "static", "mask")
 _FITTING = ("model", "context", "train_steps", "learning_rate", "id_col", "time_col", "day_first")
@@ -25,6 +27,8 @@ class Run:
 
     def __init__(self, options: dict[str, Any]) -> None:
         self._given = {name: value for name, value in options.items() if value is not None}
+        if "horizon" in self._given:
+            self._given["horizon"] = check_horizon(parsing.horizon(self._given["horizon"]))
         self._cache = _cache_folder()
         parallel.setup(self._cache and self._cache / "compiled")
         self._drawing = {"num_samples": self._given.get("samples", 100), "seed": self._given["seed"]}
@@ -39,15 +43,16 @@ class Run:
             raise InputError(f"--quantiles lie between 0 and 1, got {quantiles}.")
         forecaster = self._task(tasks.Forecaster)
         table = self._read(self._given["data"], forecaster)
-        future = self._read(self._given["future"], forecaster, main=False) if "future" in self._given else None
-        samples = self._fit(forecaster, table, future=future).predict(table, future, **self._request)
+        future, at = (self._read_beside(name, forecaster) for name in ("future", "at"))
+        samples = self._fit(forecaster, table, future=future, at=at).predict(table, future, at=at, **self._request)
         self._write(samples.to_frame(self._given.get("level", 90), quantiles), samples, forecaster)
 
     def impute(self) -> None:
         imputer = self._task(tasks.Imputer)
         table = self._read(self._given["data"], imputer)
-        samples = self._fit(imputer, table).impute(table, **self._request)
-        self._write(samples.to_table(self._given.get("level")), samples, imputer)
+        at, level = self._read_beside("at", imputer), self._given.get("level")
+        samples = self._fit(imputer, table, at=at).impute(table, at=at, **self._request)
+        self._write(samples.to_table(level) if at is None else samples.to_frame(level or 90), samples, imputer)
         if not self._given["quiet"] and (check := imputer.self_check(table, seed=self._given["seed"])):
             self._say(str(check))
 
@@ -60,6 +65,23 @@ class Run:
         self._fit(generator, table, given=given)
         samples = generator.sample(length=self._given.get("length"), given=given, **self._request)
         self._write(samples.to_table(), samples, generator, lambda: samples.plot_beside(table))
+
+    def classify(self) -> None:
+        classifier = self._task(tasks.Classifier)
+        table, given = self._read(self._given["data"], classifier), self._read_beside("labels", classifier)
+        if (given is None) != ("load" in self._given):
+            raise InputError("Give either --labels to learn from, or --load.")
+        self._describe(classifier, table)
+        labels = (
+            pd.Series()
+            if given is None
+            else parsing.labels(given, self._given.get("id_col")).replace("", None).dropna()
+        )
+        chances = (classifier if given is None else classifier.fit(table, labels)).predict_proba(table)
+        scores = ", ".join(f"{name} {value:.3g}" for name, value in classifier.validation.items())
+        self._say(f"Validation: {scores or 'too few labels to hold any out'}.")
+        unlabelled = ~chances.index.map(as_key).isin(labels.index.map(as_key))
+        self._write(chances[unlabelled].rename(columns=str).reset_index(), None, classifier)
 
     def backtest(self) -> tasks.Backtest:
         forecaster = self._task(tasks.Forecaster)
@@ -84,7 +106,7 @@ class Run:
         return self._drawing | {"constraints": self._constraints, "reject": self._given["reject"]}
 
     def _check_outputs(self) -> None:
-        inputs = [self._given[name] for name in ("data", "future") if name in self._given]
+        inputs = [self._given[name] for name in ("data", "future", "at", "labels") if name in self._given]
         outputs = {name: self._given[name] for name in ("output", "paths", "plot", "save") if name in self._given}
         if len({path.resolve() for path in outputs.values()}) < len(outputs):
             raise InputError(f"Two of {', '.join(f'--{name}' for name in outputs)} name the same file.")
@@ -135,6 +157,9 @@ class Run:
         options = {name: self._given.get(name) for name in (("decimal", "header", "sheet") if main else ("decimal",))}
         return tables.read_table(path, options=tables.ReadOptions(**options, text=(str(id_col),) if id_col else ()))
 
+    def _read_beside(self, option: str, task: tasks.Task) -> pd.DataFrame | None:
+        return self._read(self._given[option], task, main=False) if option in self._given else None
+
     def _fit(self, task: Any, table: pd.DataFrame, **inputs: Any) -> Any:
         if "load" not in self._given:
             task.check(table, num_samples=self._drawing["num_samples"], constraints=self._constraints, **inputs)
@@ -144,7 +169,7 @@ class Run:
     def _describe(self, task: tasks.Task, table: pd.DataFrame) -> None:
         self._say(f"Read {len(table):,} rows: {task.describe(None if 'load' in self._given else table)}.")
 
-    def _write(self, result: pd.DataFrame, samples: tasks.Samples, task: tasks.Task, plot: Any = None) -> None:
+    def _write(self, result: pd.DataFrame, samples: Any, task: tasks.Task, plot: Any = None) -> None:
         given = self._given
         if "save" in given:
             task.save(given["save"])

@@ -1,5 +1,6 @@
 """Schedules, grids, parameterisations and step rules, and the one scan that joins them."""
 
+from tsdiff_jax.diffusion.flow import ProbabilityFlow, log_density
 from tsdiff_jax.diffusion.grids import Grid, LogSNRGrid, UniformGrid
 from tsdiff_jax.diffusion.guidance import classifier_free, condition_on, favour, keep_observed
 from tsdiff_jax.diffusion.losses import L1, MSE, Huber, MinSNRWeighting, NoiseWeighting, masked_mean
@@ -12,7 +13,7 @@ from tsdiff_jax.diffusion.parameterisations import (
 )
 from tsdiff_jax.diffusion.process import Network, Process
 from tsdiff_jax.diffusion.reverse import Denoiser, Estimate, sample
-from tsdiff_jax.diffusion.samplers import DDIM, DDPM, DPMSolver, Sampler, StepWeights
+from tsdiff_jax.diffusion.samplers import DDIM, DDPM, DPMSolver, Sampler, StepRule, StepWeights
 from tsdiff_jax.diffusion.schedules import (
     CosineSchedule,
     Level,
@@ -44,10 +45,12 @@ __all__ = [
     "PredictNoise",
     "PredictScore",
     "PredictVelocity",
+    "ProbabilityFlow",
     "Process",
     "QuadraticSchedule",
     "Sampler",
     "Schedule",
+    "StepRule",
     "StepWeights",
     "UniformGrid",
     "VarianceExplodingSchedule",
@@ -55,6 +58,7 @@ __all__ = [
     "condition_on",
     "favour",
     "keep_observed",
+    "log_density",
     "masked_mean",
     "sample",
 ]

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tsdiff_jax.diffusion.samplers import DPMSolver, Sampler, StepWeights
+from tsdiff_jax.diffusion.flow import ProbabilityFlow
+from tsdiff_jax.diffusion.samplers import DPMSolver, Sampler, StepRule, StepWeights
 from tsdiff_jax.diffusion.schedules import Level, Schedule
 
 
@@ -53,14 +54,17 @@ def sample(
     sampler = sampler or DPMSolver()
     numbers = sampler.levels(schedule)
     signal, noise = (np.append(scale[numbers], end) for scale, end in zip(schedule.scales(), (1, 0), strict=True))
-    weights = sampler.weights(signal, noise)
     start_key, noise_key = jax.random.split(key)
-    if start is None:
-        spread = float(np.hypot(signal[0], noise[0]))
-        start = spread * jax.random.normal(start_key, shape)
-        if sampler.corrected_start:
-            weights.state[0] *= noise[0] / spread
-            weights.estimate[0] = signal[1]
+    from_noise, spread = start is None, float(np.hypot(signal[0], noise[0]))
+    start = spread * jax.random.normal(start_key, shape) if start is None else start
+    if isinstance(sampler, ProbabilityFlow):
+        states = sampler.run(lambda *point: jax.tree.leaves(denoiser(*point))[0], start, schedule)
+        return states if return_path else states[-1]
+    assert isinstance(sampler, StepRule)
+    weights = sampler.weights(signal, noise)
+    if from_noise and sampler.corrected_start:
+        weights.state[0] *= noise[0] / spread
+        weights.estimate[0] = signal[1]
     stochastic = bool(weights.fresh_noise.any())
 
     def step(carry: tuple[Array, Array], row: tuple[Level, StepWeights]) -> tuple[tuple[Array, Array], Array | None]:

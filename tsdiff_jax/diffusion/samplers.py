@@ -23,30 +23,22 @@ class StepWeights(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sampler(ABC):
-    """A step rule on a grid.
+class Sampler:
+    """A way down a grid of levels.
 
     Args:
-        num_steps: network calls for one draw.
+        num_steps: levels visited in one draw.
         grid: a `Grid`, or the level numbers themselves, noisiest first.
-        corrected_start: take the first state for the pure noise that it is. The published rules assume that it
-            holds a trace of the data, which pulls the mean towards zero unless that trace is negligible.
     """
 
     num_steps: int | None = None
     grid: Grid | tuple[int, ...] = LogSNRGrid()
-    corrected_start: bool = True
 
     default_steps: ClassVar[int | None] = None  # None is every level
-    takes_variance: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.num_steps is not None and self.num_steps < 1:
             raise InputError(f"A sampler needs at least 1 step, got {self.num_steps}.")
-
-    @abstractmethod
-    def weights(self, signal: np.ndarray, noise: np.ndarray) -> StepWeights:
-        """Return the weights of the steps between consecutive levels. The last level is the clean data."""
 
     def levels(self, schedule: Schedule) -> np.ndarray:
         """Return the numbers of the levels at which the denoiser is called."""
@@ -67,6 +59,24 @@ class Sampler(ABC):
         return self.grid(schedule, num_steps)
 
 
+@dataclass(frozen=True)
+class StepRule(Sampler, ABC):
+    """A sampler that makes one network call at each level.
+
+    Args:
+        corrected_start: take the first state for the pure noise that it is. The published rules assume that it
+            holds a trace of the data, which pulls the mean towards zero unless that trace is negligible.
+    """
+
+    corrected_start: bool = True
+
+    takes_variance: ClassVar[bool] = False
+
+    @abstractmethod
+    def weights(self, signal: np.ndarray, noise: np.ndarray) -> StepWeights:
+        """Return the weights of the steps between consecutive levels. The last level is the clean data."""
+
+
 def _first_order(signal: np.ndarray, noise: np.ndarray, eta: float) -> StepWeights:
     """Song et al. 2021, eqs. 12 and 16, written in noise ratios so that any schedule fits."""
     ratio = noise / signal
@@ -76,7 +86,7 @@ def _first_order(signal: np.ndarray, noise: np.ndarray, eta: float) -> StepWeigh
 
 
 @dataclass(frozen=True)
-class DDPM(Sampler):
+class DDPM(StepRule):
     """Ancestral sampling exactly as published (Ho et al. 2020), through every level by default."""
 
     grid: Grid | tuple[int, ...] = UniformGrid()
@@ -89,7 +99,7 @@ class DDPM(Sampler):
 
 
 @dataclass(frozen=True)
-class DDIM(Sampler):
+class DDIM(StepRule):
     """First-order sampling (Song et al. 2021): deterministic at `eta=0`, DDPM's rule at `eta=1`."""
 
     eta: float = 0.0
@@ -106,7 +116,7 @@ class DDIM(Sampler):
 
 
 @dataclass(frozen=True)
-class DPMSolver(Sampler):
+class DPMSolver(StepRule):
     """DPM-Solver++ 2M (Lu et al. 2022): second order at one call a step. `stochastic` picks its SDE form."""
 
     stochastic: bool = False

@@ -1,6 +1,7 @@
 """The models: frozen configurations with pure methods."""
 
 from tsdiff_jax.models.contract import (
+    ClassifyingModel,
     ClosedForm,
     Descent,
     DiffusionModel,
@@ -15,9 +16,12 @@ from tsdiff_jax.models.contract import (
 )
 from tsdiff_jax.models.csdi.checkpoint import import_csdi
 from tsdiff_jax.models.csdi.model import CSDI
+from tsdiff_jax.models.dhs.model import DHS, DHSClassifier
+from tsdiff_jax.models.dhs.state import HiddenState
 from tsdiff_jax.models.drawing import sample_paths
 from tsdiff_jax.models.echo import Echo
 from tsdiff_jax.models.first_stage import FirstStage, Guess, Interpolation, Standardiser
+from tsdiff_jax.models.likelihood import log_likelihood
 from tsdiff_jax.models.residual.copula import Copula
 from tsdiff_jax.models.residual.forecast_stage import LearnedForecast
 from tsdiff_jax.models.residual.gaussian_stage import GaussianConditional
@@ -30,9 +34,12 @@ from tsdiff_jax.models.timegrad.model import TimeGrad
 
 __all__ = [
     "CSDI",
+    "DHS",
     "SSSD",
+    "ClassifyingModel",
     "ClosedForm",
     "Copula",
+    "DHSClassifier",
     "Descent",
     "DiffusionModel",
     "Echo",
@@ -41,6 +48,7 @@ __all__ = [
     "ForecastOnly",
     "GaussianConditional",
     "Guess",
+    "HiddenState",
     "Interpolation",
     "LearnedForecast",
     "Model",
@@ -56,6 +64,7 @@ __all__ = [
     "TimeGradHorizon",
     "footprint_of",
     "import_csdi",
+    "log_likelihood",
     "sample_paths",
     "stages_of",
 ]

@@ -38,6 +38,14 @@ class SamplingModel(Model, Protocol):
 
 
 @runtime_checkable
+class ClassifyingModel(Model, Protocol):
+    @property
+    def classes(self) -> int: ...
+
+    def logits(self, params: Params, window: Window) -> Array: ...
+
+
+@runtime_checkable
 class DiffusionModel(Model, Protocol):
     @property
     def process(self) -> Process: ...

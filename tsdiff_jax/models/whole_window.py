@@ -31,6 +31,9 @@ class WholeWindowDiffusion(ABC):
     def denoiser(self, params: Params, window: Window) -> Denoiser:
         return self.process.denoiser(self._network(params, window, self._guess(params, window)))
 
+    def encode(self, params: Params, window: Window) -> Array:
+        return self._guess(params, window).encode(window.truth)
+
     def decode(self, params: Params, window: Window, clean: Array) -> Array:
         return window.complete(self._guess(params, window).decode(clean))
 

@@ -2,12 +2,14 @@
 
 from tsdiff_jax.nn.attention import LinearTransformerLayer, TransformerLayer, attend, attend_linearly
 from tsdiff_jax.nn.codes import LevelEmbedding, level_codes, smooth_level_codes, time_codes
-from tsdiff_jax.nn.layers import Dense, Dropout, gated, gelu, layer_norm
-from tsdiff_jax.nn.recurrent import EncoderKind, StepEncoder
+from tsdiff_jax.nn.layers import MLP, Dense, Dropout, gated, gelu, layer_norm
+from tsdiff_jax.nn.recurrent import GRU, EncoderKind, StepEncoder, gru_update
 from tsdiff_jax.nn.s4 import S4, S4Block
 from tsdiff_jax.nn.weight_norm import add_gains, fold_gains
 
 __all__ = [
+    "GRU",
+    "MLP",
     "S4",
     "Dense",
     "Dropout",
@@ -23,6 +25,7 @@ __all__ = [
     "fold_gains",
     "gated",
     "gelu",
+    "gru_update",
     "layer_norm",
     "level_codes",
     "smooth_level_codes",

@@ -1,5 +1,6 @@
 """Small layers, with the conventions of the published models rather than Flax's defaults."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import flax.linen as nn
@@ -86,3 +87,16 @@ class Dropout(nn.Module):
         bits = (bits ^ (bits >> 16)) * jnp.uint32(0x7FEB352D) + second
         bits = (bits ^ (bits >> 15)) * jnp.uint32(0x846CA68B)
         return jnp.where(bits >= jnp.uint32(int(self.rate * 2**32)), x / (1 - self.rate), 0)
+
+
+class MLP(nn.Module):
+    """Dense layers of these `widths`, with the `activation` between them."""
+
+    widths: tuple[int, ...]
+    activation: Callable[[Array], Array] = nn.relu
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        for number, width in enumerate(self.widths):
+            x = Dense(width)(self.activation(x) if number else x)
+        return x

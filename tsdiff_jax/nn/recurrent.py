@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -12,6 +13,33 @@ from tsdiff_jax.nn.layers import Dense, Dropout, layer_norm, symmetric_uniform
 
 EncoderKind = Literal["gru", "lstm", "transformer"]
 _HEADS = 4
+
+
+class GRU(nn.Module):
+    """A GRU over `(time, feature)` that holds its state where a row is not `valid`.
+
+    The inputs' part is one product before the scan, which Flax's cell cannot offer.
+    """
+
+    width: int
+
+    @nn.compact
+    def __call__(self, inputs: Array, valid: Array) -> Array:
+        driven = Dense(3 * self.width)(jnp.where(valid[:, None], inputs, 0))
+        kernel = self.param("recurrent", symmetric_uniform(self.width**-0.5), (self.width, 3 * self.width))
+
+        def step(state: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+            state = jnp.where(row[1], gru_update(state, row[0], state @ kernel), state)
+            return state, state
+
+        return jax.lax.scan(step, jnp.zeros_like(driven[0, : self.width]), (driven, valid))[1]
+
+
+def gru_update(state: Array, from_input: Array, from_state: Array) -> Array:
+    """Return a GRU's next state, given both products. Each holds the reset gate, the update gate and the content."""
+    width = state.shape[-1]
+    reset, keep = jnp.split(jax.nn.sigmoid(from_input[..., :-width] + from_state[..., :-width]), 2, axis=-1)
+    return keep * state + (1 - keep) * jnp.tanh(from_input[..., -width:] + reset * from_state[..., -width:])
 
 
 class CausalTransformerCell(nn.Module):

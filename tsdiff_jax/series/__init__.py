@@ -9,23 +9,27 @@ from tsdiff_jax.series.masks import (
     MixedMask,
     OpeningMask,
     RandomMask,
+    RowMask,
+    some_cells,
 )
 from tsdiff_jax.series.neighbours import interpolate, last_observed, next_observed
 from tsdiff_jax.series.scaling import Scaler
 from tsdiff_jax.series.seasons import find_seasons
-from tsdiff_jax.series.simulators import hourly_load
+from tsdiff_jax.series.simulators import hourly_load, lorenz63, lorenz96, periodic
 from tsdiff_jax.series.whole import Series
-from tsdiff_jax.series.window import Window, stack
+from tsdiff_jax.series.window import LabelledWindow, Window, stack
 
 __all__ = [
     "NAMED_MASKS",
     "BlockMask",
     "HistoricalMask",
     "HorizonMask",
+    "LabelledWindow",
     "Mask",
     "MixedMask",
     "OpeningMask",
     "RandomMask",
+    "RowMask",
     "Scaler",
     "Series",
     "Window",
@@ -33,6 +37,10 @@ __all__ = [
     "hourly_load",
     "interpolate",
     "last_observed",
+    "lorenz63",
+    "lorenz96",
     "next_observed",
+    "periodic",
+    "some_cells",
     "stack",
 ]

@@ -74,6 +74,21 @@ class BlockMask:
 
 
 @dataclass(frozen=True)
+class RowMask:
+    """Hides up to `most` of the rows that have a value, at random or `at_end`. It suits series of any length."""
+
+    most: float = 0.5
+    at_end: bool = False
+
+    def __call__(self, key: Array, observed: Array, pattern: Array) -> Array:
+        valid = observed.any(axis=1, keepdims=True)
+        if not self.at_end:
+            return observed & RandomMask(0.1 * self.most, self.most)(key, valid, pattern)
+        hidden = jnp.ceil(jax.random.uniform(key, maxval=self.most) * valid.sum())
+        return observed & (jnp.cumsum(valid, axis=0) > jnp.maximum(valid.sum() - hidden, 1))
+
+
+@dataclass(frozen=True)
 class HorizonMask:
     """Hides the last `horizon` steps: forecasting as a mask.
 
@@ -132,3 +147,11 @@ NAMED_MASKS: dict[str, Mask] = {
     "bm": BlockMask(shared=True),
     "tf": BlockMask(shared=True, at_end=True),
 }
+
+
+def some_cells(key: Array, cells: Array, most: int) -> tuple[Array, Array]:
+    """Return `most` flat positions, at even intervals among the true `cells`, and which of them are not padding."""
+    so_far, slots = jnp.cumsum(cells), jnp.arange(min(most, cells.size))
+    ranks = (slots + 0.99 * jax.random.uniform(key)) * jnp.maximum(so_far[-1] / len(slots), 1)
+    chosen = jnp.searchsorted(so_far, ranks.astype(int), side="right")
+    return chosen.clip(max=cells.size - 1), chosen < cells.size

@@ -14,6 +14,7 @@ class Series(NamedTuple):
     known: Any
     past: Any
     static: Any
+    waits: Any = None  # the time since the step before, if steps are uneven
 
     @classmethod
     def from_values(cls, values: np.ndarray) -> "Series":
@@ -24,17 +25,18 @@ class Series(NamedTuple):
     def cut(self, start: int, stop: int) -> "Series":
         """Return the steps from `start` to `stop`, with NaN for those outside the series."""
 
-        def rows(table: np.ndarray) -> np.ndarray:
-            part = np.full((stop - start, table.shape[1]), np.nan, np.float32)
+        def rows(table: np.ndarray, outside: float = np.nan) -> np.ndarray:
+            part = np.full((stop - start, *table.shape[1:]), outside, np.float32)
             inside = table[max(start, 0) : max(stop, 0)]
             part[max(-start, 0) :][: len(inside)] = inside
             return part
 
-        return Series(rows(self.values), rows(self.known), rows(self.past), self.static)
+        waits = None if self.waits is None else rows(self.waits, 0)
+        return Series(rows(self.values), rows(self.known), rows(self.past), self.static, waits)
 
     def window(self, target: Any) -> Window:
         """Return all of the series as a window with these target cells. It works on host and device arrays."""
-        covariates = (part if part.shape[-1] else None for part in self[1:])
+        covariates = (part if part.shape[-1] else None for part in self[1:4])
         present = self.values == self.values
-        times: Any = np.arange(len(target), dtype=np.float32)
+        times: Any = np.arange(len(target), dtype=np.float32) if self.waits is None else self.waits.cumsum()
         return Window(self.values, present & ~target, target, times, *covariates)

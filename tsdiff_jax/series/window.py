@@ -105,6 +105,20 @@ class Window(struct.PyTreeNode):
         return jnp.where(self.target & ~self.observed, drawn, self.shown)
 
 
+class LabelledWindow(Window):
+    """A window with the number of its class, which is all that is scored."""
+
+    label: Array | None = None
+
+    @classmethod
+    def of(cls, window: Window, label: ArrayLike) -> "LabelledWindow":
+        return cls(**vars(window), label=np.asarray(label))  # type: ignore[arg-type]
+
+    @property
+    def scored(self) -> Array:
+        return jnp.ones((), bool)
+
+
 def stack(windows: Sequence[Window]) -> Window:
     """Stack windows of one shape on a new leading axis, on the host."""
     return jax.tree.map(lambda *leaves: np.stack(leaves), *windows)

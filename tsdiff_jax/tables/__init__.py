@@ -3,6 +3,7 @@
 from tsdiff_jax.tables.columns import Roles
 from tsdiff_jax.tables.datasets import DATASETS, load_dataset
 from tsdiff_jax.tables.items import Item, stable_hash
+from tsdiff_jax.tables.physionet import read_physionet
 from tsdiff_jax.tables.reading import ReadOptions, read_table
 from tsdiff_jax.tables.schema import Schema, step_number
 from tsdiff_jax.tables.writing import atomic_path, check_output, write_table
@@ -16,6 +17,7 @@ __all__ = [
     "atomic_path",
     "check_output",
     "load_dataset",
+    "read_physionet",
     "read_table",
     "stable_hash",
     "step_number",

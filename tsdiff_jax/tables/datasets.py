@@ -11,6 +11,7 @@ import pandas as pd
 
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.folders import cache_folder
+from tsdiff_jax.tables.physionet import read_physionet
 from tsdiff_jax.tables.reading import read_table
 
 _GITHUB = "https://raw.githubusercontent.com"
@@ -61,6 +62,7 @@ def _electrocardiograms(path: Path) -> pd.DataFrame:
 
 _transformer = functools.partial(DataSet, read=_dated, credit="Zhou et al. 2021, CC BY-ND 4.0")
 _air = functools.partial(DataSet, read=_dated, credit="Yi et al. 2016, Microsoft Research")
+_STAYS = "Silva et al., PhysioNet/CinC Challenge 2012, ODC-By 1.0"
 _CLIENTS = "A. Trindade, UCI, CC BY 4.0, in the form of Lai et al. 2018"
 
 DATASETS = {
@@ -101,6 +103,8 @@ DATASETS = {
     "solar": DataSet("solar/solar_AL_12plants.csv.gz", _solar, "NREL, in the form of Lai et al. 2018"),
     "pm25": _air("pm25/pm25_missing.txt"),
     "pm25-truth": _air("pm25/pm25_ground.txt"),
+    "physionet-a": DataSet("physionet2012/set-a.tar.gz", read_physionet, _STAYS),
+    "physionet-b": DataSet("physionet2012/set-b.tar.gz", read_physionet, _STAYS),
     "ptbxl": DataSet("ptbxl/records100.tar.gz", _electrocardiograms, "Wagner et al. 2020, PhysioNet, CC BY 4.0"),
 }
 

@@ -21,7 +21,7 @@ _ARRAYS = ("values", "known", "past", "static")
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Item:
-    """One series of a table, on a regular ascending time grid with NaN for gaps.
+    """One series of a table, on a regular ascending time grid with NaN for gaps, or at its own uneven times.
 
     Attributes:
         id: Its value in the id column, or None if there is no such column.
@@ -50,6 +50,28 @@ class Item:
     def last(self, count: int) -> "Item":
         return self._between(max(len(self.index) - count, 0), len(self.index))
 
+    def at(self, index: pd.Index, known: np.ndarray | None = None) -> "Item":
+        """Return the item at other times, with NaN where it has no row. It then belongs to no table."""
+        if not (
+            isinstance(index, pd.DatetimeIndex) == isinstance(self.index, pd.DatetimeIndex)
+            and (getattr(index, "tz", None) is None) == (getattr(self.index, "tz", None) is None)
+        ):
+            raise InputError(f"The time {index[0]} is not of the same kind as {self.index[0]}, or only one has a zone.")
+        found = self.index.get_indexer(index)
+        values, own, past = (
+            np.where(found[:, None] < 0, np.nan, part[found]) for part in (self.values, self.known, self.past)
+        )
+        return Item(
+            self.id,
+            index.rename(self.index.name),
+            values,
+            own if known is None else known,
+            past,
+            self.static,
+            self.rows[:0],
+            self.steps[:0],
+        )
+
     def _between(self, start: int, stop: int) -> "Item":
         span, own = slice(start, stop), slice(*np.searchsorted(self.steps, [start, stop]))
         timed = self.index[span], self.values[span], self.known[span], self.past[span]
@@ -75,6 +97,11 @@ class Item:
             cls(item_id, times[span], values[span], known[span], past[span], own, no_rows, no_rows)
             for item_id, span, own in zip(ids, spans, static, strict=True)
         )
+
+
+def clock(index: pd.Index) -> np.ndarray:
+    """Return times as numbers, and dates as seconds."""
+    return index.as_unit("us").asi8 / 1e6 if isinstance(index, pd.DatetimeIndex) else index.to_numpy(dtype=float)
 
 
 def stable_hash(item_id: Hashable) -> int:
@@ -114,7 +141,7 @@ class SortedRows:
         items, ids = (np.zeros(len(rows), int), [None]) if id_column is None else number_items(id_column)
         if stamps is None:
             stamps = pd.Index(pd.Series(items).groupby(items).cumcount())
-        readings = Grid("us" if isinstance(stamps, pd.DatetimeIndex) else "step").readings(stamps)
+        readings = stamps.asi8 if isinstance(stamps, pd.DatetimeIndex) else stamps.to_numpy()
         order = np.lexsort((readings, items))
         result = cls(list(ids), rows[order], items[order], stamps[order])
         if (repeats := (np.diff(readings[order]) == 0) & result.same_item).any():
@@ -151,7 +178,7 @@ class SortedRows:
         if astray.any():
             raise InputError(
                 f"The time {self.describe(int(astray.argmax()))} does not fit the frequency {frequency!r}: "
-                "the times are irregular or have another frequency. Correct the row, or resample the table."
+                "the times are irregular or have another frequency. Correct the row, resample the table, or use the model dhs."
             )
         # A few rows may all be followed by gaps; more than that are a coarser series.
         if same_item.sum() >= 4 and gaps[same_item].min() > grid.size:
@@ -201,3 +228,20 @@ class SortedRows:
             arrays = values[span], known[span], past[span], static[number], self.rows[own], steps[own]
             items.append(Item(item_id, times, *arrays))
         return items
+
+    def as_they_come(self, timed: tuple[np.ndarray, np.ndarray, np.ndarray], static: np.ndarray) -> list[Item]:
+        """Cut the rows into items, with no grid."""
+        spans, (values, known, past) = itertools.starmap(slice, itertools.pairwise(self.bounds)), timed
+        return [
+            Item(
+                name,
+                self.stamps[own],
+                values[own],
+                known[own],
+                past[own],
+                fixed,
+                self.rows[own],
+                np.arange(own.stop - own.start),
+            )
+            for name, own, fixed in zip(self.ids, spans, static, strict=True)
+        ]

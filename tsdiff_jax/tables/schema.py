@@ -23,7 +23,8 @@ from tsdiff_jax.tables.covariates import encode, find_categories
 from tsdiff_jax.tables.filling import fill_table
 from tsdiff_jax.tables.frequency import Grid, infer_grid
 from tsdiff_jax.tables.future import find_future_rows
-from tsdiff_jax.tables.items import Item, SortedRows, of_item, stable_hash
+from tsdiff_jax.tables.items import Item, SortedRows, clock, of_item, stable_hash
+from tsdiff_jax.tables.long_form import is_long, widen
 from tsdiff_jax.tables.roles import assign_roles
 from tsdiff_jax.tables.stamps import parse_stamps
 
@@ -37,6 +38,9 @@ class Schema:
         categories: (column, categories) pairs for the covariates that are one-hot encoded.
         left_out: The columns that had no role.
         day_first: The order of day and month, kept for later tables too short to settle it.
+        long: Its rows are single measurements, as variable and value.
+        irregular: Rows are taken at their own times, with no grid. `frequency` is then None unless they fill one.
+        origin: The time from which all items count, as patients' hours do from admission.
     """
 
     targets: tuple[Label, ...]
@@ -49,11 +53,16 @@ class Schema:
     categories: tuple[tuple[Label, tuple[str, ...]], ...] = ()
     left_out: tuple[Label, ...] = ()
     day_first: bool | None = None
+    long: bool = False
+    irregular: bool = False
+    origin: float | None = None
 
     @classmethod
-    def infer(cls, table: Table, roles: Roles = Roles()) -> "Schema":
+    def infer(cls, table: Table, roles: Roles = Roles(), *, irregular: bool = False) -> "Schema":
         """Work out a table's schema from what the user said and what the cells hold."""
         frame = flatten(table)
+        if long := is_long(frame, roles):
+            frame = widen(frame)
         labels = assign_roles(frame, roles)
         covariates = (*labels["known"], *labels["past"], *labels["static"])
         schema = cls(
@@ -66,12 +75,16 @@ class Schema:
             categories=tuple((name, found) for name in covariates if (found := find_categories(frame[name]))),
             left_out=labels["left_out"],
             day_first=roles.day_first,
+            long=long,
+            irregular=irregular,
         )
         if schema.time_col is None:
             return schema
         rows, day_first = schema._sort(frame)
         if not rows.same_item.any():
             raise InputError(f"One time in {schema.time_col!r} for each series shows no frequency. Add rows.")
+        if irregular:
+            return dataclasses.replace(schema, frequency=_filled_grid(rows), day_first=day_first, origin=_origin(rows))
         frequency = infer_grid(rows.stamps, rows.same_item).frequency(rows.stamps[0])
         rows.steps_on(frequency)  # Refuses times that are irregular.
         return dataclasses.replace(schema, frequency=frequency, day_first=day_first)
@@ -95,6 +108,8 @@ class Schema:
         parts = ["no time column" if self.time_col is None else f"time {self.time_col!r}"]
         if self.frequency is not None:
             parts[0] += f", frequency {self.frequency}"
+        elif self.time_col is not None:
+            parts[0] += ", uneven"
         if self.id_col is not None:
             parts.append(f"id {self.id_col!r}")
         count = len(self.targets)
@@ -104,7 +119,7 @@ class Schema:
 
     def split(self, table: Table) -> list[Item]:
         """Return the items of the fitted table, or of a later one, in order of first appearance."""
-        frame, categories = flatten(table), dict(self.categories)
+        frame, categories = flatten(self.wide(table)), dict(self.categories)
         values = encode(frame, self.targets, {}, "target")
         known = encode(frame, self.known, categories, "known")
         past = encode(frame, self.past, categories, "past")
@@ -113,7 +128,28 @@ class Schema:
         for name in self.static:
             static.append(rows.per_item(encode(frame, [name], categories, "static")[rows.rows], name))
         timed = values[rows.rows], known[rows.rows], past[rows.rows]
+        if self.irregular:
+            return rows.as_they_come(timed, np.concatenate(static, axis=1))
         return rows.to_items(self.frequency, timed, np.concatenate(static, axis=1))
+
+    def wide(self, table: Table) -> Table:
+        """Return a table with a column for each variable. One that a later table never measured is empty."""
+        if not self.long or (wide := widen(frame := flatten(table))) is frame:
+            return table
+        return wide.assign(
+            **{
+                str(name): np.nan
+                for name in (*self.targets, *self.past, *self.static)
+                if find_column(wide, name) is None
+            }
+        )
+
+    def waits(self, index: pd.Index) -> np.ndarray:
+        """Return the time from the row before, or for the first row from the origin."""
+        times = clock(index)
+        if self.origin is not None and times[0] < self.origin:
+            raise InputError(f"The time {index[0]} is before {self.origin:g}, at which the fitted series start.")
+        return np.diff(times, prepend=times[0] if self.origin is None else self.origin).astype(np.float32)
 
     def future_index(self, item: Item, horizon: int) -> pd.Index:
         """Return the `horizon` times that follow an item, on its own calendar."""
@@ -148,7 +184,8 @@ class Schema:
 
     def calendar(self, index: pd.Index, harmonics: int = 1) -> np.ndarray:
         """Return float32 (time, feature): (cos, sin) pairs whose periods depend on the frequency alone."""
-        return Grid.of(self.frequency).calendar(index, harmonics)
+        uneven_dates = self.frequency is None and isinstance(index, pd.DatetimeIndex)
+        return Grid.of("h" if uneven_dates else self.frequency).calendar(index, harmonics)
 
     @property
     def seasons(self) -> tuple[int, ...]:
@@ -167,7 +204,7 @@ class Schema:
         `filled[i]` is (time, channel) on `items[i].index`. Each `extra` entry has the same layout and
         adds a column NAME-KEY for every target.
         """
-        return fill_table(table, self.targets, items, filled, extra or {})
+        return fill_table(self.wide(table), self.targets, items, filled, extra or {})
 
     def _sort(self, frame: pd.DataFrame) -> tuple[SortedRows, bool | None]:
         ids = None if self.id_col is None else require_column(frame, self.id_col, "id")
@@ -175,7 +212,7 @@ class Schema:
         used = self._rows_in_use(frame, ids if times is None else times)
         stamps, day_first = None, self.day_first
         if times is not None:
-            stamps, day_first = parse_stamps(times.iloc[used], day_first)
+            stamps, day_first = parse_stamps(times.iloc[used], day_first, real=self.irregular)
             stamps = stamps.rename(None if times.name in ("", "index", "(index)") else times.name)
             dated = isinstance(stamps, pd.DatetimeIndex)
             if self.frequency is not None and dated != isinstance(self.frequency, str):
@@ -203,6 +240,26 @@ class Schema:
         if len(spacers) == len(frame):
             raise InputError(f"Column {key.name!r} is empty in every row. Fill it in.")
         return np.delete(np.arange(len(frame)), spacers.index)
+
+
+def _filled_grid(rows: SortedRows) -> str | int | None:
+    """Return the frequency of a grid that holds all rows and is at least half full."""
+    if rows.stamps.dtype.kind == "f":
+        return None
+    frequency = infer_grid(rows.stamps, rows.same_item).frequency(rows.stamps[0])
+    try:
+        return frequency if (rows.steps_on(frequency)[rows.bounds[1:] - 1] + 1).sum() <= 2 * len(rows.rows) else None
+    except InputError:
+        return None
+
+
+def _origin(rows: SortedRows) -> float | None:
+    """Many items whose times all lie near zero, for their length, share a clock."""
+    if len(rows.ids) < 10 or isinstance(rows.stamps, pd.DatetimeIndex):
+        return None
+    times = clock(rows.stamps)
+    longest = (times[rows.bounds[1:] - 1] - times[rows.bounds[:-1]]).max()
+    return float(min(times.min(), 0)) if np.abs(times).max() <= 1.5 * longest else None
 
 
 def step_number(schema: Schema, label: Hashable) -> int:

@@ -42,8 +42,8 @@ def holds_dates(column: pd.Series) -> bool:
     return bool(2 * text.str.fullmatch(DATE).sum() > len(text))
 
 
-def parse_stamps(column: pd.Series, day_first: bool | None) -> tuple[pd.Index, bool | None]:
-    """Return the column as a DatetimeIndex or an integer Index, and the order of day and month."""
+def parse_stamps(column: pd.Series, day_first: bool | None, *, real: bool = False) -> tuple[pd.Index, bool | None]:
+    """Return the column as dates, whole numbers or, if allowed, `real` ones, and the order of day and month."""
     if column.isna().any():
         _refuse(column[column.isna()])
     if isinstance(column.dtype, pd.PeriodDtype):
@@ -51,14 +51,14 @@ def parse_stamps(column: pd.Series, day_first: bool | None) -> tuple[pd.Index, b
     if column.dtype.kind == "M":
         return pd.DatetimeIndex(column), day_first
     if has_number_type(column):
-        return _from_numbers(column), day_first
+        return _from_numbers(column, real), day_first
     # Long tables repeat their stamps, so each spelling is read once, under its first row's position.
     text = as_text(column)
     distinct = text.drop_duplicates()
     if distinct.str.fullmatch(r"-?\d{1,18}").all():
-        return _from_numbers(text.astype("int64")), day_first
-    if distinct.str.fullmatch(r"-?\d+(?:\.0*)?|\d{5}\.\d+").all():
-        return _from_numbers(text.astype("float64")), day_first
+        return _from_numbers(text.astype("int64"), real), day_first
+    if distinct.str.fullmatch(r"-?\d+(?:\.\d*)?").all():
+        return _from_numbers(text.astype("float64"), real), day_first
     stamps, day_first = _from_text(distinct, day_first)
     return stamps[pd.factorize(text)[0]], day_first
 
@@ -66,16 +66,18 @@ def parse_stamps(column: pd.Series, day_first: bool | None) -> tuple[pd.Index, b
 def _refuse(cells: pd.Series) -> NoReturn:
     raise InputError(
         f"{describe_cell(cells)}, which is neither a date such as 2021-03-31 14:00 nor a whole step number. "
-        "Correct or remove the row, or name another column with time_col / --time-col."
+        "Correct or remove the row, or name another column with time_col / --time-col. Uneven times need the model dhs."
     )
 
 
-def _from_numbers(column: pd.Series) -> pd.Index:
+def _from_numbers(column: pd.Series, real: bool) -> pd.Index:
     if str(column.name).lower() in ("date", "datetime", "ds") and column.between(30_000, 60_000).all():
         raise InputError(
             f"{describe_cell(column)}, which looks like a spreadsheet's serial number for a date. "
             "Format the column as dates and save again, or rename it 'step' if it counts steps."
         )
+    if real and np.isfinite(column).all() and (column != column.round()).any():
+        return pd.Index(column.to_numpy(dtype=float))
     if (broken := (column != column.round()) | (column.abs() >= 2**62)).any():
         _refuse(column[broken])
     steps = pd.Index(column.to_numpy(dtype=np.int64))

@@ -2,6 +2,7 @@
 
 from tsdiff_jax.tasks.backtests import Backtest, backtest
 from tsdiff_jax.tasks.bench import bench
+from tsdiff_jax.tasks.classifier import Classifier
 from tsdiff_jax.tasks.constraints import Bound, Order, Pin, Total
 from tsdiff_jax.tasks.demo import demo_table
 from tsdiff_jax.tasks.forecaster import Forecaster
@@ -14,6 +15,7 @@ from tsdiff_jax.tasks.task import Task, load
 __all__ = [
     "Backtest",
     "Bound",
+    "Classifier",
     "Forecaster",
     "Generator",
     "Imputation",

@@ -81,6 +81,9 @@ def backtest(
     check_count("windows", windows, 1)
     horizon = forecaster.horizon
     schema, items = forecaster.read(table)
+    table = schema.wide(table)
+    if schema.irregular and not (isinstance(horizon, int) and (schema.frequency or schema.time_col is None)):
+        raise InputError("A backtest needs regular times, and a horizon in steps.")
     check_request(num_samples, seed, windows * len(items) * horizon * len(schema.targets))
     # Origins are shared, so that no item's training rows are later than another's test rows.
     origins = _origins(items, horizon, windows, aligned=schema.frequency is not None)
@@ -99,10 +102,10 @@ def backtest(
             for item, stop in zip(fitted.schema.split(table), origin, strict=True)
             if _is_scorable(item, stop, horizon)
         ]
-        known = [item.known[stop : stop + horizon] for item, stop in due]
+        later = [item.until(stop + horizon).last(horizon) for item, stop in due]
         if due:
             paths += fitted.continue_items(
-                [item.until(stop) for item, stop in due], known, num_samples=num_samples, seed=seed
+                [item.until(stop) for item, stop in due], later, num_samples=num_samples, seed=seed
             )
         cases += due
     if not cases:

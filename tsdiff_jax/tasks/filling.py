@@ -10,10 +10,11 @@ import numpy as np
 from tsdiff_jax import models, series
 from tsdiff_jax.diffusion import Sampler
 from tsdiff_jax.tasks.progress import progress_bar
-from tsdiff_jax.tasks.recipes import Recipe
+from tsdiff_jax.tasks.shapes import Recipe, bucket
 from tsdiff_jax.tasks.windowing import Placement, longest_gap, place_windows
 
 _VALUES_AT_ONCE = 20_000_000
+_MOST_UNEVEN_ROWS = 2048
 
 
 class Draw(NamedTuple):
@@ -31,7 +32,7 @@ def fill_series(whole: Sequence[series.Series], draw: Draw, *, quiet: bool = Tru
     """Return `(sample, cell)` draws of the missing cells of each series, row by row."""
     fillings, jobs = [_Filling(number, one, draw.num_samples) for number, one in enumerate(whole)], []
     for filling in fillings:
-        length, behind, ahead = _layout(draw.recipe, filling.missing)
+        length, behind, ahead = _layout(draw.recipe, filling.missing, uneven=filling.series.waits is not None)
         places = place_windows(filling.missing.any(axis=1), length, behind, ahead)
         jobs += [((place.wave, length, behind), filling, place) for place in places]
     jobs.sort(key=lambda job: job[0])
@@ -58,9 +59,12 @@ def fill_series(whole: Sequence[series.Series], draw: Draw, *, quiet: bool = Tru
     return [filling.draws for filling in fillings]
 
 
-def _layout(recipe: Recipe, missing: np.ndarray) -> tuple[int, int, int]:
+def _layout(recipe: Recipe, missing: np.ndarray, *, uneven: bool) -> tuple[int, int, int]:
     """Return a window's length and its margins. It doubles, if the model allows, until it sees past every gap."""
     length, wanted = recipe.length, min(4 * max(longest_gap(missing), recipe.length), len(missing))
+    if uneven:  # rows that are only asked about take no time, so a window holds more of them
+        rows = min(len(missing), length * len(missing) // max((~missing.all(axis=1)).sum(), 1), _MOST_UNEVEN_ROWS)
+        length = bucket(int(rows) if len(missing) <= rows else int(rows) // 2 + 1, length)
     while length < wanted and 2 * length <= recipe.longest_window:
         length *= 2
     return length, max(recipe.length // 3, 1), length // 4

@@ -12,7 +12,7 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Table, listing
-from tsdiff_jax.tables.items import of_item
+from tsdiff_jax.tables.items import clock, of_item
 from tsdiff_jax.tasks import recipes
 from tsdiff_jax.tasks.constraining import draw_constrained, find_regions
 from tsdiff_jax.tasks.constraints import Constraints
@@ -20,7 +20,9 @@ from tsdiff_jax.tasks.limits import Limits
 from tsdiff_jax.tasks.paths import Paths
 from tsdiff_jax.tasks.progress import progress_bar
 from tsdiff_jax.tasks.samples import Samples
+from tsdiff_jax.tasks.shapes import Recipe, Shape, bucket
 from tsdiff_jax.tasks.task import Task, check_count, check_request
+from tsdiff_jax.tasks.timing import Horizon, asked_items, check_horizon, future_times
 
 MAX_HORIZON = 2000
 _DAMAGED_HISTORIES = 0.1
@@ -28,6 +30,8 @@ _DAMAGED_HISTORIES = 0.1
 
 class Forecaster(Task):
     """Draws joint paths of the next `horizon` steps of every target column. `Task` lists the other options.
+
+    For a model of continuous time, `horizon` may be a duration: "6h" among dates, or a number in the times' unit.
 
     Example:
         forecaster = Forecaster(horizon=24, known=["temp"]).fit(table)
@@ -38,19 +42,21 @@ class Forecaster(Task):
     _job = "forecast"
     _scaler_count = 3
 
-    def __init__(self, horizon: int, **options: Any) -> None:
-        check_count("horizon", horizon, 1)
-        if horizon > MAX_HORIZON:
-            raise InputError(f"The horizon is {horizon:,}, and the limit is {MAX_HORIZON:,}. Resample the table.")
-        self.horizon = int(horizon)
+    def __init__(self, horizon: Horizon, **options: Any) -> None:
+        if not recipes.reads_real_times(options.get("model")):
+            check_count("horizon", horizon, 1)
+        self.horizon = check_horizon(horizon)
         super().__init__(**options)
         self._own_options = {"horizon": self.horizon}
+        if not recipes.reads_real_times(self._choice):
+            _check_steps(self.horizon)
 
     def predict(
         self,
         history: Table | None = None,
         future: Table | None = None,
         *,
+        at: Any = None,
         num_samples: int = 100,
         seed: int = 0,
         constraints: Constraints = (),
@@ -61,20 +67,21 @@ class Forecaster(Task):
         Args:
             history: the fitted table by default. A newer one, or one with new items, needs no refit.
             future: the known columns over the horizon, with their times and ids.
+            at: for a model of continuous time, the times to answer at: a list, or a table with ids and times.
             num_samples: paths for each item.
             seed: fixes them.
             constraints: what every path keeps; see `Bound`, `Pin`, `Total` and `Order`.
             reject: draw until enough paths keep them, in place of moving each.
         """
         items = self._items(history)
-        known = self.schema.future_known(future, items, self.horizon)
+        later = self.following(self.schema, items, future, at)
         options: dict[str, Any] = {
             "num_samples": num_samples,
             "seed": seed,
             "constraints": constraints,
             "reject": reject,
         }
-        return Samples(self.continue_items(items, known, **options), self.schema)
+        return Samples(self.continue_items(items, later, **options), self.schema)
 
     def window(
         self, history: Table | None = None, future: Table | None = None, *, item: Hashable = None
@@ -84,36 +91,68 @@ class Forecaster(Task):
         chosen = [one for one in items if len(items) == 1 or as_key(one.id) == as_key(item)]
         if not chosen:
             raise InputError(f"Pass item= one of the ids {listing(one.id for one in items)}.")
-        window = self._window(chosen[0], self.schema.future_known(future, chosen, self.horizon)[0])
+        window = self._window(chosen[0], self.following(self.schema, chosen, future)[0])
         return jax.tree.map(jax.numpy.asarray, window)
 
     def check(
-        self, table: Table, future: Table | None = None, *, num_samples: int = 100, constraints: Constraints = ()
+        self,
+        table: Table,
+        future: Table | None = None,
+        *,
+        at: Any = None,
+        num_samples: int = 100,
+        constraints: Constraints = (),
     ) -> None:
         """Raise now what `fit(table).predict(future=future)` would raise only after training."""
         schema, items = self.read(table)
         self._measure(schema, items)
-        schema.future_known(future, items, self.horizon)
-        check_request(num_samples, 0, len(items) * self.horizon * len(schema.targets))
+        later = self.following(schema, items, future, at)
+        check_request(num_samples, 0, sum(one.values.size for one in later))
         find_regions(
-            constraints, self._blanks(schema, Limits.fit(items, schema.targets, self._bounds), items), schema.targets
+            constraints, _blanks(Limits.fit(items, schema.targets, self._bounds), items, later), schema.targets
         )
+
+    def following(self, schema: Schema, items: Sequence[Item], future: Table | None, at: Any = None) -> list[Item]:
+        """Return what follows each item, with no values but with the known covariates."""
+        if not schema.irregular and at is None:
+            known = schema.future_known(future, items, self.horizon)
+            return [
+                item.at(schema.future_index(item, self.horizon), own) for item, own in zip(items, known, strict=True)
+            ]
+        usual = [future_times(schema, item, self.horizon) for item in items]
+        if bool(schema.known) != (future is not None) or (future is not None and at is not None):
+            raise InputError(
+                "Known columns need a future table, whose rows are the times to answer at; others take none."
+            )
+        if future is None and at is None:
+            later = [item.at(times) for item, times in zip(items, usual, strict=True)]
+        else:
+            later = asked_items(schema, at if future is None else future, items, with_known=future is not None)
+        for item, ahead, times in zip(items, later, usual, strict=True):
+            _check_steps(len(ahead.index))
+            if not item.index[-1] < ahead.index[0] <= ahead.index[-1] <= times[-1]:
+                raise InputError(
+                    f"The times{of_item(item.id)} must follow {item.index[-1]} and end by {times[-1]}, the horizon."
+                )
+        return later
 
     def continue_items(
         self,
         items: Sequence[Item],
-        known: Sequence[np.ndarray],
+        later: Sequence[Item],
         *,
         num_samples: int,
         seed: int,
         constraints: Constraints = (),
         reject: bool = False,
     ) -> list[Paths]:
-        """Draw what follows each of `items`, given its known covariates over the horizon."""
+        """Draw the values of each of the `later` items, from the one of `items` before it."""
         fitted, columns = self._fitted, self.schema.targets
-        check_request(num_samples, seed, len(items) * self.horizon * len(columns))
-        windows = [self._window(item, ahead) for item, ahead in zip(items, known, strict=True)]
-        blanks = self._blanks(self.schema, fitted.limits, items)
+        steps = max(len(one.index) for one in later)
+        steps = bucket(steps, 8) if self.schema.irregular else steps
+        check_request(num_samples, seed, len(items) * steps * len(columns))
+        windows = [self._window(item, ahead, steps) for item, ahead in zip(items, later, strict=True)]
+        blanks = _blanks(fitted.limits, items, later)
 
         def draw(count: int, seed: int) -> list[Paths]:
             with progress_bar("Sampling", len(items) * count, quiet=self.quiet) as update:
@@ -125,49 +164,65 @@ class Forecaster(Task):
                     labels=np.array([self._label(item, -1) for item in items]),
                     num_samples=count,
                     seed=seed,
-                    keep=slice(-self.horizon, None),
+                    keep=slice(-steps, None),
                     on_progress=lambda count: update(advance=count),
                 )
-            return list(map(fitted.units.paths, blanks, items, drawn, items))
+            own = (paths[:, : len(blank.index)] for paths, blank in zip(drawn, blanks, strict=True))
+            return list(map(fitted.units.paths, blanks, items, own, items))
 
         return draw_constrained(draw, blanks, constraints, columns, num_samples=num_samples, seed=seed, reject=reject)
 
-    def _blanks(self, schema: Schema, limits: Limits, items: Sequence[Item]) -> list[Paths]:
-        unknown = np.full((self.horizon, len(schema.targets)), np.nan)
-        ahead = (
-            dataclasses.replace(one, index=schema.future_index(one, self.horizon), values=unknown) for one in items
-        )
-        return [
-            Paths.blank(later, limits.given(item.values), item.last(3 * self.horizon + 12))
-            for item, later in zip(items, ahead, strict=True)
-        ]
-
-    def _sources(self, whole: list[series.Series], shape: recipes.Shape, recipe: recipes.Recipe) -> Any:
+    def _sources(self, whole: list[series.Series], shape: Shape, recipe: Recipe) -> Any:
+        if shape.timing:
+            most = np.clip(1.5 * shape.timing.reach / shape.timing.span(recipe.length, 0.5), 0.1, 1)
+            return training.split_windows(whole, length=recipe.length, mask=series.RowMask(float(most), at_end=True))
         mask = series.HorizonMask(self.horizon, _DAMAGED_HISTORIES)
         return training.split_windows(whole, length=recipe.length, mask=mask, scored_steps=self.horizon)
 
-    def _history(self, items: Sequence[Item], recipe: recipes.Recipe) -> tuple[Item, ...]:
+    def _history(self, items: Sequence[Item], recipe: Recipe) -> tuple[Item, ...]:
         return tuple(item.last(recipe.length) for item in items)
 
     def _items(self, history: Table | None) -> Sequence[Item]:
         return self._fitted.history if history is None else self.schema.split(history)
 
-    def _window(self, item: Item, known: np.ndarray) -> series.Window:
-        length, horizon = self._fitted.recipe.length, self.horizon
-        recent = item.last(length - horizon)
-        if np.isnan(recent.values).all():
+    def _window(self, item: Item, later: Item, steps: int | None = None) -> series.Window:
+        """Return a window whose last `steps` start with the `later` ones."""
+        ahead, length = len(later.index), self._fitted.recipe.length
+        history = length if self.schema.irregular else length - ahead
+        recent = item.last(history)
+        if self.schema.irregular:  # training has shown no longer window than its span
+            earliest = clock(later.index)[-1] - self._fitted.notes["span"]
+            recent = recent.last(max((clock(recent.index) >= earliest).sum(), 1))
+        if np.isnan(recent.values).all() and not self.schema.irregular:
             raise InputError(
                 f"The last {len(recent.index)} steps{of_item(item.id)} have no values, so there is nothing to "
                 "forecast from. Remove those rows."
             )
-        values, past = (
-            np.pad(part, ((0, horizon), (0, 0)), constant_values=np.nan) for part in (recent.values, recent.past)
-        )
-        index = recent.index.append(self.schema.future_index(item, horizon))
-        extended = dataclasses.replace(
-            recent, index=index, values=values, known=np.vstack([recent.known, known]), past=past
-        )
-        whole = self._series(item, extended).cut(len(index) - length, len(index))
+        unknown = dataclasses.replace(later, values=later.values * np.nan, past=later.past * np.nan)
+        parts = {
+            name: np.vstack([getattr(one, name) for one in (recent, unknown)]) for name in ("values", "known", "past")
+        }
+        extended = dataclasses.replace(recent, index=recent.index.append(later.index), **parts)
+        whole = self._series(item, extended).cut(len(recent.index) - history, len(recent.index) + (steps or ahead))
         target = np.zeros(whole.values.shape, bool)
-        target[-horizon:] = True
+        target[history : history + ahead] = True
         return whole.window(target)
+
+    def _notes(self, shape: Shape, recipe: Recipe) -> dict[str, Any]:
+        return {"span": shape.timing.span(recipe.length, 0.95)} if shape.timing else {}
+
+
+def _blanks(limits: Limits, items: Sequence[Item], later: Sequence[Item]) -> list[Paths]:
+    return [
+        Paths.blank(
+            dataclasses.replace(ahead, values=ahead.values * np.nan),
+            limits.given(item.values),
+            item.last(3 * len(ahead.index) + 12),
+        )
+        for item, ahead in zip(items, later, strict=True)
+    ]
+
+
+def _check_steps(steps: int) -> None:
+    if steps > MAX_HORIZON:
+        raise InputError(f"The horizon is {steps:,}, and the limit is {MAX_HORIZON:,}. Resample the table.")

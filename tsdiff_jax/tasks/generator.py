@@ -13,15 +13,16 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.columns import Label, Table, flatten, listing
 from tsdiff_jax.tables.covariates import encode
-from tsdiff_jax.tasks import recipes
 from tsdiff_jax.tasks.constraining import draw_constrained, find_regions
 from tsdiff_jax.tasks.constraints import Constraints
 from tsdiff_jax.tasks.imputer import fill_once
 from tsdiff_jax.tasks.limits import Limits
 from tsdiff_jax.tasks.paths import Paths
 from tsdiff_jax.tasks.progress import progress_bar
+from tsdiff_jax.tasks.shapes import Recipe, Shape
 from tsdiff_jax.tasks.synthetic import Synthetic
 from tsdiff_jax.tasks.task import Task, check_count, check_request
+from tsdiff_jax.tasks.units import SHARED_SCALE
 
 Given = Mapping[Label, Any] | Table | None
 
@@ -37,7 +38,7 @@ class Generator(Task):
     """
 
     _job = "generate"
-    _scaler_count = 2**32  # one scale for all items, as their levels are part of what is generated
+    _scaler_count = SHARED_SCALE  # the items' levels are part of what is generated
 
     def __init__(self, length: int, **options: Any) -> None:
         check_count("length", length, 2)
@@ -125,11 +126,11 @@ class Generator(Task):
     def _calendar(self, schema: Schema, index: pd.Index) -> np.ndarray:
         return np.zeros((len(index), 0), np.float32)
 
-    def _measure(self, schema: Schema, items: Sequence[Item]) -> recipes.Shape:
+    def _measure(self, schema: Schema, items: Sequence[Item]) -> Shape:
         typical = int(np.median(np.repeat(*[[len(item.index) for item in items]] * 2)))  # of the item of a row
         return replace(super()._measure(schema, items), longest=typical, length=self.length)
 
-    def _sources(self, whole: list[series.Series], shape: recipes.Shape, recipe: recipes.Recipe) -> Any:
+    def _sources(self, whole: list[series.Series], shape: Shape, recipe: Recipe) -> Any:
         lead_in = _lead_in(recipe.model)
         whole = fill_once(whole, shape, self._settings.get("seed", 0))
         long_enough = [
@@ -138,7 +139,7 @@ class Generator(Task):
         mask = series.OpeningMask(lead_in or recipe.length // 2)
         return training.split_windows(long_enough, length=recipe.length, mask=mask, hold_out=False)
 
-    def _history(self, items: Sequence[Item], recipe: recipes.Recipe) -> tuple[Item, ...]:
+    def _history(self, items: Sequence[Item], recipe: Recipe) -> tuple[Item, ...]:
         return (items[0].last(recipe.length),) if self._log_returns else ()
 
 

@@ -19,12 +19,15 @@ from tsdiff_jax.tasks.limits import Limits
 from tsdiff_jax.tasks.paths import Paths
 from tsdiff_jax.tasks.samples import Levels, Samples, interval_quantiles
 from tsdiff_jax.tasks.self_check import SelfCheck, hide_similar_gaps
+from tsdiff_jax.tasks.shapes import Recipe, Shape
 from tsdiff_jax.tasks.task import Task, check_request
+from tsdiff_jax.tasks.timing import asked_items
 
 _HARMONICS = 4
 _USUAL_GAPS = series.MixedMask(
     (series.NAMED_MASKS["rm"], series.BlockMask(channel_share=0.3), series.NAMED_MASKS["bm"])
 )
+_UNEVEN_GAPS = series.MixedMask((series.RowMask(), series.RandomMask(0.05, 0.5), series.RowMask(), _USUAL_GAPS))
 
 Masks = str | series.Mask | Sequence[str | series.Mask] | None
 
@@ -63,20 +66,27 @@ class Imputer(Task):
         if options.get("log_returns"):
             raise InputError("Returns drawn in a gap would not meet the price after it. Leave log_returns out.")
         super().__init__(**options)
-        self._own_options = {"mask": _find_mask(mask)}
+        self._own_options = {
+            "mask": _find_mask(mask or (_UNEVEN_GAPS if recipes.reads_real_times(self._choice) else None))
+        }
 
     def impute(
         self,
         table: Table,
         *,
+        at: Any = None,
         num_samples: int = 100,
         seed: int = 0,
         constraints: Constraints = (),
         reject: bool = False,
-    ) -> Imputation:
+    ) -> Any:
         """Fill a table with the fitted columns. A long series is filled window by window, and each path is
-        conditioned on its own earlier draws. `constraints` and `reject` are as in `Forecaster.predict`."""
-        items = self.schema.split(table)
+        conditioned on its own earlier draws.
+
+        It returns an `Imputation` or, with `at`, the `Samples` at just those times. `at`, `constraints` and `reject` are
+        as in `Forecaster.predict`.
+        """
+        items, asked = _with_times(self.schema, self.schema.split(table), at)
         paths = draw_constrained(
             lambda count, seed: self._fill_items(items, num_samples=count, seed=seed),
             _blanks(self._fitted.limits, items),
@@ -86,11 +96,17 @@ class Imputer(Task):
             seed=seed,
             reject=reject,
         )
+        if asked:
+            return Samples(
+                [one.at_steps(one.index.get_indexer(own.index)) for one, own in zip(paths, asked, strict=True)],
+                self.schema,
+            )
         return Imputation(paths, self.schema, table, items)
 
-    def check(self, table: Table, *, num_samples: int = 100, constraints: Constraints = ()) -> None:
+    def check(self, table: Table, *, at: Any = None, num_samples: int = 100, constraints: Constraints = ()) -> None:
         """Raise now what `fit(table).impute(table)` would raise only after training."""
         schema, items = self.read(table)
+        items, _ = _with_times(schema, items, at)
         check_request(num_samples, 0, sum(int(np.isnan(item.values).sum()) for item in items))
         find_regions(constraints, _blanks(Limits.fit(items, schema.targets, self._bounds), items), schema.targets)
 
@@ -118,7 +134,7 @@ class Imputer(Task):
             blank.holding(own, fitted.units.scaler(item)) for blank, own, item in zip(blanks, drawn, items, strict=True)
         ]
 
-    def _sources(self, whole: list[series.Series], shape: recipes.Shape, recipe: recipes.Recipe) -> Any:
+    def _sources(self, whole: list[series.Series], shape: Shape, recipe: Recipe) -> Any:
         return training.split_windows(whole, length=recipe.length, mask=self._own_options["mask"])
 
     def _calendar(self, schema: Schema, index: pd.Index) -> np.ndarray:
@@ -126,7 +142,7 @@ class Imputer(Task):
         return schema.calendar(index, harmonics=_HARMONICS)
 
 
-def fill_once(whole: list[series.Series], shape: recipes.Shape, seed: int) -> list[series.Series]:
+def fill_once(whole: list[series.Series], shape: Shape, seed: int) -> list[series.Series]:
     """Return standardised series with one draw of the untrained default model in their gaps."""
     if not any(np.isnan(one.values).any() for one in whole):
         return whole
@@ -137,6 +153,14 @@ def fill_once(whole: list[series.Series], shape: recipes.Shape, seed: int) -> li
     for one, drawn in zip(filled, fill_series(whole, Draw(recipe, params, lambda *place: place, 1, seed)), strict=True):
         one.values[np.isnan(one.values)] = drawn[0]
     return filled
+
+
+def _with_times(schema: Schema, items: list[Item], at: Any) -> tuple[list[Item], list[Item]]:
+    """Return the items with empty rows at the times asked for, and those rows alone."""
+    if at is None:
+        return items, []
+    asked = asked_items(schema, at, items)
+    return [item.at(item.index.union(own.index)) for item, own in zip(items, asked, strict=True)], asked
 
 
 def _blanks(limits: Limits, items: Sequence[Item]) -> list[Paths]:

@@ -44,6 +44,14 @@ class Paths:
         """Fill a blank with standardised draws and their scaler, or with draws in the data's units."""
         return replace(self, draws=draws.reshape(len(draws), -1), scaler=scaler or self.scaler)
 
+    def at_steps(self, steps: np.ndarray, channels: Any = slice(None)) -> "Paths":
+        """Return some steps and channels."""
+        missing = np.isnan(self.given)
+        numbers = np.where(missing, np.cumsum(missing).reshape(missing.shape) - 1, -1)[steps][:, channels]
+        scaler = Scaler(self.scaler.location[channels], self.scaler.scale[channels])
+        parts = self.index[steps], self.given[steps][:, channels], self.draws[:, numbers[numbers >= 0]]
+        return Paths(self.id, *parts, scaler, self.limits[:, channels], self.before)
+
     def drawn(self) -> np.ndarray:
         """Return `(sample, cell)` in the data's units."""
         return np.hstack([self.draws[:, :0], *(values for _, values in self.chunks())])

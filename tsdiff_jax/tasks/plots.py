@@ -44,7 +44,7 @@ def plot_samples(
                     item.before.index, item.before.values[:, channel], color="black", linewidth=1, label="observed"
                 )
             if own := real.get(as_key(item.id)):
-                just_drawn = schema.frequency is None and len(own.index) <= len(item.index)
+                just_drawn = schema.time_col is None and len(own.index) <= len(item.index)
                 known = pd.Series(own.values[:, channel], item.index[: len(own.index)] if just_drawn else own.index)
                 known = known.reindex(view.index).where(np.isnan(view.given[:, 0]))
                 axis.plot(view.index, known, ".-", color="tab:red", linewidth=1, markersize=3, label="truth")
@@ -64,12 +64,7 @@ def _in_view(item: Paths, channel: int) -> Paths:
         begins = np.diff(missing[:, channel].astype(int), prepend=0) > 0
         taper = np.hanning(_MOST_STEPS)
         steps = np.convolve(begins, taper, "valid").argmax() + np.arange(_MOST_STEPS)
-    cell_numbers = (np.cumsum(missing) - 1).reshape(missing.shape)[steps, channel][missing[steps, channel]]
-    scaler = replace(item.scaler, location=item.scaler.location[[channel]], scale=item.scaler.scale[[channel]])
-    given, draws = item.given[steps][:, [channel]], item.draws[:, cell_numbers]
-    return replace(
-        item, index=item.index[steps], given=given, draws=draws, scaler=scaler, limits=item.limits[:, [channel]]
-    )
+    return item.at_steps(steps, [channel])
 
 
 def _fan(axis: Axes, view: Paths, paths: int) -> None:

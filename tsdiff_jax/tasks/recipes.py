@@ -2,86 +2,21 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 
 from tsdiff_jax import diffusion, models
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.tasks import dhs_recipes
+from tsdiff_jax.tasks.shapes import Recipe, Shape, batch_for, updates_for
 from tsdiff_jax.training import Settings
 
 DEFAULT_MODEL = "residual"
-MAX_GENERATED_CELLS = 8192  # in one window, whose covariance is held whole
 _LONGEST_HISTORY = 10_080  # a week of minutes
 
-Job = Literal["forecast", "fill gaps", "generate"]
-
-
-@dataclass(frozen=True)
-class Shape:
-    """All that a recipe may know of the data.
-
-    Attributes:
-        rows: steps with a value, over all items.
-        longest: steps in the longest item.
-        missing: the share of cells with no value.
-        horizon: zero unless it forecasts.
-        context: the user's choice of steps to look at.
-        length: of a generated series.
-    """
-
-    channels: int
-    rows: int
-    longest: int
-    missing: float
-    seasons: tuple[int, ...]
-    horizon: int
-    context: int | None
-    length: int = 0
-
-    @property
-    def cycle(self) -> int:
-        return self.seasons[0] if self.seasons else 1
-
-    def history(self, wanted: int) -> int:
-        """Return the steps to read before a forecast: a whole cycle, but otherwise no more than half of an item."""
-        room = self.longest - self.horizon
-        one_cycle = self.cycle + 2 if self.cycle + 2 <= room else 2
-        return self.context or max(min(wanted, max(room // 2, one_cycle)), 2)
-
-    def window(self, wanted: int) -> int:
-        """Return the length of an imputation's training window."""
-        return self.context or min(wanted, self.longest)
-
-    @property
-    def generated(self) -> int:
-        """The steps that a generator draws at once."""
-        steps = self.context or max(min(self.length, self.longest, self.rows // 4, 256, 2048 // self.channels), 2)
-        if steps > self.longest or steps * self.channels > MAX_GENERATED_CELLS:
-            raise InputError(
-                f"A generator's window of {steps} steps must fit into most series ({self.longest} steps) and hold at "
-                f"most {MAX_GENERATED_CELLS:,} cells. Lower context: longer series are rolled forward."
-            )
-        return steps
-
-
-class Recipe(NamedTuple):
-    """A model, the length of its training windows, how to train it, and the longest window that it can fill."""
-
-    model: Any
-    length: int
-    settings: Settings
-    longest_window: int = 0
-
-
-def _batch(cells_wanted: int, cells_in_window: int, most: int = 64) -> int:
-    return int(np.clip(cells_wanted // cells_in_window // 2 * 2, 2, most))
-
-
-def _updates(most: int, shape: Shape) -> int:
-    """Small tables are learned, and then overfitted, in fewer updates."""
-    return int(np.clip(25 * math.sqrt(shape.rows * shape.channels), most // 10, most))
+Job = Literal["forecast", "fill gaps", "generate", "classify"]
 
 
 def _residual_forecaster(shape: Shape) -> Recipe:
@@ -100,8 +35,8 @@ def _residual_forecaster(shape: Shape) -> Recipe:
         widening=math.sqrt(1 + 5 / cases),
     )
     # With few cases there is nothing to hold out, and so no way to tell learning from memorising.
-    updates = _updates(4000, shape) if cases >= 20 and shape.rows >= 200 else 0
-    batch = _batch(256 * 24, shape.channels * max(horizon, 24), most=128)
+    updates = updates_for(4000, shape) if cases >= 20 and shape.rows >= 200 else 0
+    batch = batch_for(256 * 24, shape.channels * max(horizon, 24), most=128)
     return Recipe(model, history + horizon, Settings(updates, batch, learning_rate=2e-3, weight_decay=0.1, patience=5))
 
 
@@ -118,8 +53,8 @@ def _residual_imputer(shape: Shape) -> Recipe:
         widening=math.sqrt(1 + (4 + 2 * min(lags * channels, shape.rows / 4)) / shape.rows),
         cells=cells,
     )
-    updates = _updates(3000, shape) if shape.rows >= 6 * length else 0
-    settings = Settings(updates, _batch(16_000, length * channels), learning_rate=2e-3, validation_windows=64)
+    updates = updates_for(3000, shape) if shape.rows >= 6 * length else 0
+    settings = Settings(updates, batch_for(16_000, length * channels), learning_rate=2e-3, validation_windows=64)
     return Recipe(model, length, settings, longest_window=min(2**16 // channels, 8192))
 
 
@@ -129,8 +64,8 @@ def _recurrent(kind: type, updates: int) -> Callable[[Shape], Recipe]:
         context = shape.context or max(min(max(shape.horizon, shape.cycle), 48, room // 2), 1)
         lags = {1, 2, *(lag for season in shape.seasons for lag in (season, season + 1) if lag + context <= room)}
         model = kind(horizon=shape.horizon, context=context, lags=tuple(sorted(lags)))
-        batch = _batch(5400, shape.horizon * shape.channels, most=32)
-        return Recipe(model, model.history + shape.horizon, Settings(_updates(updates, shape), batch))
+        batch = batch_for(5400, shape.horizon * shape.channels, most=32)
+        return Recipe(model, model.history + shape.horizon, Settings(updates_for(updates, shape), batch))
 
     return recipe
 
@@ -149,8 +84,8 @@ def _csdi(shape: Shape) -> Recipe:
     model = models.CSDI(
         linear_attention=wide or length > 256, train_channels=64 if wide else None, first_stage=_first_stage(length)
     )
-    batch = _batch(5400, length * min(shape.channels, 64), most=32)
-    return Recipe(model, length, Settings(_updates(2000, shape), batch, validation_windows=64))
+    batch = batch_for(5400, length * min(shape.channels, 64), most=32)
+    return Recipe(model, length, Settings(updates_for(2000, shape), batch, validation_windows=64))
 
 
 def _sssd(shape: Shape) -> Recipe:
@@ -158,7 +93,7 @@ def _sssd(shape: Shape) -> Recipe:
         length = shape.history(int(np.clip(4 * max(shape.cycle, shape.horizon), 48, 1024))) + shape.horizon
     else:
         length = shape.window(int(np.clip(4 * shape.cycle, 96, 512)))
-    settings = Settings(_updates(2000, shape), _batch(1600, length, most=32), validation_windows=64)
+    settings = Settings(updates_for(2000, shape), batch_for(1600, length, most=32), validation_windows=64)
     model = models.SSSD(width=int(np.clip(2 * shape.channels, 48, 128)), first_stage=_first_stage(length))
     return Recipe(model, length, settings)
 
@@ -180,7 +115,7 @@ def _generator_updates(most: int, shape: Shape) -> int:
 
 def _residual_generator(shape: Shape) -> Recipe:
     model = models.ResidualGenerator(int(np.clip(3 * shape.channels, 48, 128)), first_stage=_copula(shape))
-    settings = Settings(_generator_updates(6000, shape), _batch(1536, shape.generated), learning_rate=4e-3)
+    settings = Settings(_generator_updates(6000, shape), batch_for(1536, shape.generated), learning_rate=4e-3)
     return Recipe(model, shape.generated, settings)
 
 
@@ -197,18 +132,20 @@ def _recurrent_generator(kind: type, updates: int) -> Callable[[Shape], Recipe]:
     def recipe(shape: Shape) -> Recipe:
         # With no history there is nothing to take a scale from.
         model = kind(horizon=shape.generated, context=min(shape.generated // 2, 24), scaling="none")
-        batch = _batch(5400, shape.generated * shape.channels, most=32)
-        return Recipe(model, model.history + model.horizon, Settings(_updates(updates, shape), batch))
+        batch = batch_for(5400, shape.generated * shape.channels, most=32)
+        return Recipe(model, model.history + model.horizon, Settings(updates_for(updates, shape), batch))
 
     return recipe
 
 
 _WHOLE_WINDOW = {"csdi": _csdi, "sssd": _sssd, "diffwave": _diffwave}
+_CONTINUOUS = {"dhs"}
 _RECURRENT = {"timegrad": (models.TimeGrad, 2000), "timegrad-horizon": (models.TimeGradHorizon, 3000)}
 RECIPES: dict[Job, dict[str, Callable[[Shape], Recipe]]] = {
-    "forecast": {"residual": _residual_forecaster, **_WHOLE_WINDOW}
+    "forecast": {"residual": _residual_forecaster, **_WHOLE_WINDOW, "dhs": dhs_recipes.regressor}
     | {name: _recurrent(*parts) for name, parts in _RECURRENT.items()},
-    "fill gaps": {"residual": _residual_imputer, **_WHOLE_WINDOW},
+    "fill gaps": {"residual": _residual_imputer, **_WHOLE_WINDOW, "dhs": dhs_recipes.regressor},
+    "classify": {"dhs": dhs_recipes.classifier},
     "generate": {"residual": _residual_generator}
     | {name: _on_copula(recipe) for name, recipe in _WHOLE_WINDOW.items()}
     | {name: _recurrent_generator(*parts) for name, parts in _RECURRENT.items()},
@@ -222,14 +159,23 @@ def check_model(model: Any, job: Job, horizon: int) -> None:
         if model.lower() not in RECIPES[job]:
             fault = f"cannot {job}" if any(model.lower() in able for able in RECIPES.values()) else "is not known"
             raise InputError(f"The model {model!r} {fault}. {choice}")
-    elif isinstance(model, type) or not isinstance(model, models.SamplingModel):
-        raise InputError(f"model must be a name, or an object with init, loss and sample; got {model!r}.")
-    elif job == "fill gaps" and (isinstance(model, models.ForecastOnly) or _reads_only_an_opening(model)):
+    elif isinstance(model, type) or not isinstance(
+        model, models.ClassifyingModel if job == "classify" else models.SamplingModel
+    ):
+        method = "logits" if job == "classify" else "sample"
+        raise InputError(f"model must be a name, or an object with init, loss and {method}; got {model!r}.")
+    elif (job == "generate" and reads_real_times(model)) or (
+        job == "fill gaps" and (isinstance(model, models.ForecastOnly) or _reads_only_an_opening(model))
+    ):
         raise InputError(f"This {type(model).__name__} cannot {job}. {choice}")
     elif job == "forecast" and isinstance(model, models.ForecastOnly) and model.horizon != horizon:
         raise InputError(f"The model's horizon is {model.horizon}, but the task's is {horizon}. Make them equal.")
     elif job == "forecast" and _reads_only_an_opening(model):
         raise InputError(f"This {type(model).__name__} cannot {job}. {choice}")
+
+
+def reads_real_times(model: Any) -> bool:
+    return model.lower() in _CONTINUOUS if isinstance(model, str) else getattr(model, "reads_real_times", False)
 
 
 def _reads_only_an_opening(model: Any) -> bool:
@@ -241,7 +187,7 @@ def find_recipe(model: Any, job: Job, shape: Shape) -> Recipe:
     if isinstance(model, str):
         return RECIPES[job][model.lower()](shape)
     if not isinstance(model, models.ForecastOnly):
-        return RECIPES[job]["csdi"](shape)._replace(model=model)
+        return RECIPES[job]["dhs" if shape.timing else "csdi"](shape)._replace(model=model)
     if shape.context:
         raise InputError(f"{type(model).__name__} sets how far it looks back itself. Leave context out.")
     return Recipe(model, model.history + model.horizon, Settings())
@@ -252,6 +198,7 @@ SAMPLERS: dict[str, Callable[[int | None], diffusion.Sampler]] = {
     "dpm-sde": lambda steps: diffusion.DPMSolver(steps or 12, stochastic=True),
     "ddim": diffusion.DDIM,
     "ddpm": diffusion.DDPM,
+    "flow": diffusion.ProbabilityFlow,
 }
 
 

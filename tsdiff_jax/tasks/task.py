@@ -20,7 +20,9 @@ from tsdiff_jax.tasks import recipes, saving
 from tsdiff_jax.tasks.limits import Bounds, Limits
 from tsdiff_jax.tasks.progress import progress_bar
 from tsdiff_jax.tasks.returns import Prices, Returns
-from tsdiff_jax.tasks.units import Units
+from tsdiff_jax.tasks.shapes import Recipe, Shape
+from tsdiff_jax.tasks.timing import Timing
+from tsdiff_jax.tasks.units import SHARED_SCALE, Units
 
 MAX_CHANNELS = 2000
 MAX_DRAWN_VALUES = 2_000_000_000
@@ -34,9 +36,10 @@ class Fitted:
     schema: Schema
     units: Units
     limits: Limits
-    recipe: recipes.Recipe
+    recipe: Recipe
     trained: training.Trained
     history: tuple[Item, ...] = ()
+    notes: dict[str, Any] = dataclasses.field(default_factory=dict)  # the subclass's own, as plain values
 
 
 class Task:
@@ -46,7 +49,7 @@ class Task:
         model: a name, or a configuration object such as `models.CSDI.paper()`.
         context: steps that the model looks at.
         train_steps: gradient updates. Early stopping may use fewer.
-        sampler: "dpm", "dpm-sde", "ddim", "ddpm" or a `diffusion.Sampler`.
+        sampler: "dpm", "dpm-sde", "ddim", "ddpm", "flow" or a `diffusion.Sampler`.
         sampling_steps: network calls for each draw.
         seed: fixes training.
         target: the columns to model; every other numeric one by default.
@@ -65,7 +68,7 @@ class Task:
         quiet: show no progress bars.
     """
 
-    horizon = 0
+    horizon: Any = 0
     _job: ClassVar[recipes.Job]
     _scaler_count: ClassVar[int]  # values that an item needs for a scale of its own
 
@@ -133,7 +136,7 @@ class Task:
 
     def read(self, table: Table) -> tuple[Schema, list[Item]]:
         """Return how `fit` would understand a table, and its items."""
-        schema = Schema.infer(table, self._roles)
+        schema = Schema.infer(table, self._roles, irregular=recipes.reads_real_times(self._choice))
         if len(schema.targets) > MAX_CHANNELS:
             raise InputError(
                 f"The table has {len(schema.targets):,} channels, and the limit is {MAX_CHANNELS:,}. Time must run "
@@ -152,14 +155,21 @@ class Task:
 
     def fit(self, table: Table) -> Self:
         """Learn from a table, in place of anything learned before."""
-        schema, items = self.read(table)
+        self._learn(*self.read(table))
+        return self
+
+    def _learn(self, schema: Schema, items: Sequence[Item]) -> None:
         limits = Limits.fit(items, schema.targets, self._bounds)
         shape = self._measure(schema, items)
         recipe = recipes.find_recipe(self._choice, self._job, shape)
         settings = dataclasses.replace(recipe.settings, **self._settings)
         self._check_sampler(recipe.model)
-        units = Units.fit(items, self._scaler_count, Returns.of(self._log_returns, schema.targets))
-        whole = [units.series(item, item, self._calendar(schema, item.index), limits) for item in items]
+        units = Units.fit(
+            items,
+            SHARED_SCALE if recipe.shared_scale else self._scaler_count,
+            Returns.of(self._log_returns, schema.targets),
+        )
+        whole = [self._standardise(schema, units, limits, item, item) for item in items]
         learned, held_out = self._sources(whole, shape, recipe)
         with progress_bar("Training", settings.train_steps, quiet=self.quiet) as update:
             trained = training.train(
@@ -171,8 +181,9 @@ class Task:
                 on_progress=lambda done, loss: update(completed=done, description=f"Training, loss {loss:.3f}"),
             )
         history = self._history(items, recipe)
-        self._state = Fitted(schema, units, limits, recipe._replace(settings=settings), trained, history)
-        return self
+        self._state = Fitted(
+            schema, units, limits, recipe._replace(settings=settings), trained, history, self._notes(shape, recipe)
+        )
 
     def unfitted(self) -> Self:
         """Return a task with the same options that has learned nothing."""
@@ -193,6 +204,7 @@ class Task:
             "recipe": fitted.recipe._asdict(),
             "schema": fitted.schema.to_json(),
             "units": units,
+            "notes": fitted.notes,
         }
         arrays = {"trained": fitted.trained._asdict(), "limits": fitted.limits._asdict(), "units": unit_arrays}
         if fitted.history:
@@ -205,25 +217,29 @@ class Task:
             raise InputError(f"This {type(self).__name__} is not fitted. Call fit(table) first.")
         return self._state
 
-    def _sources(self, whole: list[series.Series], shape: recipes.Shape, recipe: recipes.Recipe) -> Any:
+    def _sources(self, whole: list[series.Series], shape: Shape, recipe: Recipe) -> Any:
         """Return what draws training windows, and what draws validation windows."""
         raise NotImplementedError
 
-    def _history(self, items: Sequence[Item], recipe: recipes.Recipe) -> tuple[Item, ...]:
+    def _history(self, items: Sequence[Item], recipe: Recipe) -> tuple[Item, ...]:
         return ()
+
+    def _notes(self, shape: Shape, recipe: Recipe) -> dict[str, Any]:
+        return {}
 
     def _calendar(self, schema: Schema, index: pd.Index) -> np.ndarray:
         return schema.calendar(index)
 
-    def _measure(self, schema: Schema, items: Sequence[Item]) -> recipes.Shape:
+    def _measure(self, schema: Schema, items: Sequence[Item]) -> Shape:
         gaps = [np.isnan(item.values) for item in items]
         rows = np.array([(~gap.all(axis=1)).sum() for gap in gaps])
-        needed = max(self.horizon, _LEAST_WINDOWS)
-        if np.maximum(rows - max(self.horizon, 1), 0).sum() < needed:
+        horizon = int(bool(self.horizon)) if schema.irregular else self.horizon
+        needed = max(horizon, _LEAST_WINDOWS)
+        if np.maximum(rows - max(horizon, 1), 0).sum() < needed:
             purpose = f"for a horizon of {self.horizon}" if self.horizon else "to learn from"
             raise InputError(
                 f"The history is too short {purpose}: the longest series has {rows.max()} rows with values, "
-                f"and {needed + max(self.horizon, 1)} are needed."
+                f"and {needed + max(horizon, 1)} are needed."
             )
         longest = items[int(rows.argmax())]
         if self._context and self._context > len(longest.index):
@@ -231,7 +247,8 @@ class Task:
         seasons = schema.seasons or series.find_seasons(longest.values)
         missing = sum(gap.sum() for gap in gaps) / sum(gap.size for gap in gaps)
         sizes = len(schema.targets), int(rows.sum()), len(longest.index), float(missing)
-        return recipes.Shape(*sizes, seasons, self.horizon, self._context)
+        timing = Timing.of(schema, items, self.horizon) if schema.irregular else None
+        return Shape(*sizes, seasons, horizon, self._context, timing=timing)
 
     def _check_sampler(self, model: Any) -> None:
         if self.sampler is not None:
@@ -240,7 +257,11 @@ class Task:
             self.sampler.levels(model.process.schedule)
 
     def _series(self, item: Item, part: Item) -> series.Series:
-        return self._fitted.units.series(item, part, self._calendar(self.schema, part.index), self._fitted.limits)
+        return self._standardise(self.schema, self._fitted.units, self._fitted.limits, item, part)
+
+    def _standardise(self, schema: Schema, units: Units, limits: Limits, item: Item, part: Item) -> series.Series:
+        waits = schema.waits(part.index) if schema.irregular else None
+        return units.series(item, part, self._calendar(schema, part.index), limits, waits)
 
     def _label(self, item: Item, step: int) -> tuple[int, int]:
         """Return what a window's noise depends on, besides the seed and the path's number."""
@@ -282,9 +303,10 @@ def load(folder: str | Path, *, custom: Sequence[type] = ()) -> Any:
             schema,
             units,
             Limits(**arrays["limits"]),
-            recipes.Recipe(**recipe),
+            Recipe(**recipe),
             training.Trained(**arrays["trained"]),
             Item.from_saved(described["history_ids"], arrays["history"]) if "history" in arrays else (),
+            described["notes"],
         )
     except TsdiffError:
         raise

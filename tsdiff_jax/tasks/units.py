@@ -13,6 +13,7 @@ from tsdiff_jax.tasks.limits import Limits
 from tsdiff_jax.tasks.paths import Paths
 from tsdiff_jax.tasks.returns import Returns
 
+SHARED_SCALE = 2**32  # as a least count, which no item reaches
 _COVARIATES = ("known", "past", "static")
 
 
@@ -41,6 +42,8 @@ class Units:
 
     def scaler(self, item: Item) -> Scaler:
         """Return a fitted item's scaler, or make one for a new item from its own values."""
+        if self.least_count == SHARED_SCALE:
+            return self.shared["values"]
         return self.by_item.get(as_key(item.id)) or Scaler.fit(
             self.returns.encode(item), fallback=self.shared["values"], min_count=self.least_count
         )
@@ -51,13 +54,13 @@ class Units:
             return blank.holding(self.returns.decode(self.scaler(item).restore(draws), before))
         return blank.holding(draws, self.scaler(item))
 
-    def series(self, item: Item, part: Item, calendar: np.ndarray, limits: Limits) -> Series:
+    def series(self, item: Item, part: Item, calendar: np.ndarray, limits: Limits, waits: np.ndarray | None) -> Series:
         """Standardise a part of an item, or its continuation, with `calendar` features after the known covariates."""
         known, past, static = (self.shared[name].standardise(getattr(part, name)) for name in _COVARIATES)
         scaler, in_force = self.scaler(item), limits.given(item.values)
         in_force[:, self.returns.priced] = np.nan  # a price's limits say nothing of its returns
         values = scaler.standardise(limits.overshoot(self.returns.encode(part), in_force, scaler.scale))
-        return Series(values, np.hstack([known, calendar]), past, static)
+        return Series(values, np.hstack([known, calendar]), past, static, waits)
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         arrays = {name: np.stack([scaler.location, scaler.scale]) for name, scaler in self.shared.items()}

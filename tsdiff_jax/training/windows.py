@@ -30,6 +30,7 @@ class _Rows(NamedTuple):
     past: Array
     owner: Array  # the series of each row
     static: Array  # one row for each series
+    waits: Array | None
 
 
 class WindowSource(struct.PyTreeNode):
@@ -54,7 +55,8 @@ class WindowSource(struct.PyTreeNode):
         rows, owner = last_row + jnp.arange(1 - self.length, 1), self.rows.owner[last_row]
         inside = (rows >= 0) & (self.rows.owner[rows] == owner)
         values, known, past = (jnp.where(inside[:, None], table[rows], jnp.nan) for table in self.rows[:3])
-        return Series(values, known, past, self.rows.static[owner]).window(inside[:, None] & jnp.isnan(values))
+        waits = None if self.rows.waits is None else jnp.where(inside, self.rows.waits[rows], 0)
+        return Series(values, known, past, self.rows.static[owner], waits).window(inside[:, None] & jnp.isnan(values))
 
 
 class Pool(struct.PyTreeNode):
@@ -123,10 +125,10 @@ def split_windows(
         raise InputError(f"No series has values enough for one training window of {span} steps and its history.")
 
     owner = np.repeat(np.arange(len(series)), [len(one.values) for one in series])
-    values, known, past, static = zip(*series, strict=True)
+    values, known, past, static, waits = zip(*series, strict=True)
     tables = np.concatenate(values), np.concatenate(known), np.concatenate(past), owner, np.stack(static)
     last_rows = np.concatenate([training_ends, validation_ends]) - 1
-    rows = _Rows(*jax.device_put(tables))
+    rows = jax.device_put(_Rows(*tables, None if waits[0] is None else np.concatenate(waits)))
     gappy = np.concatenate(donors) - 1
     # As many as there are windows, so that tables which differ only in their gaps share compiled code.
     donor_rows = jax.device_put(np.resize(gappy if gappy.size else last_rows, len(last_rows)))

@@ -7,29 +7,8 @@ import numpy as np
 from jax import Array
 
 from tsdiff_jax.models.contract import Params
+from tsdiff_jax.models.marginals import Marginals
 from tsdiff_jax.models.residual.regression import matrix_power, pairwise_correlation, shrunk_correlation
-
-_STRAIGHT_BEYOND = 3.5  # the tails stop steepening here, where training has no more to say about them
-
-
-class Marginals(NamedTuple):
-    """Maps a standard normal z to `median + spread · sinh(tail · z) / tail`, with a spread for each side."""
-
-    median: Array
-    below: Array
-    above: Array
-    tail: Array
-
-    def decode(self, normal: Array) -> Array:
-        inner = self.tail * jnp.clip(normal, -_STRAIGHT_BEYOND, _STRAIGHT_BEYOND)
-        stretched = jnp.sinh(inner) / self.tail + (normal - inner / self.tail) * jnp.cosh(inner)
-        return self.median + jnp.where(normal < 0, self.below, self.above) * stretched
-
-    def encode(self, values: Array) -> Array:
-        stretched = (values - self.median) / jnp.where(values < self.median, self.below, self.above)
-        limit = self.tail * _STRAIGHT_BEYOND
-        inner = jnp.clip(jnp.arcsinh(self.tail * stretched), -limit, limit)
-        return inner / self.tail + (stretched - jnp.sinh(inner) / self.tail) / jnp.cosh(inner)
 
 
 class ForecastGuess(NamedTuple):

@@ -1,7 +1,6 @@
 """The first stage of a forecast: a robust regression on simple forecasts, then a network that corrects it."""
 
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import jax
@@ -15,10 +14,10 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.contract import ClosedForm, Descent, Params, Stage
 from tsdiff_jax.models.first_stage import step_variance
 from tsdiff_jax.models.inputs import check_horizon, covariate_features, last_steps
+from tsdiff_jax.models.marginals import Marginals
 from tsdiff_jax.models.residual.correction import Correction, Inputs
 from tsdiff_jax.models.residual.forecast_guess import (
     ForecastGuess,
-    Marginals,
     evidence_weight,
     fit_correlation,
     no_correlation,
@@ -27,10 +26,6 @@ from tsdiff_jax.models.residual.linear_fit import fit_known_effect, fit_linear_f
 from tsdiff_jax.models.residual.summaries import Summary, summarise
 from tsdiff_jax.series import Window
 
-# The pinball loss at these levels approximates the CRPS, with more weight on the tails.
-_LEVELS = np.array([0.025, 0.1, 0.28, 0.5, 0.72, 0.9, 0.975], np.float32)[:, None, None]
-_NORMAL_QUANTILES = np.vectorize(NormalDist().inv_cdf)(_LEVELS).astype(np.float32)
-_LEVEL_WEIGHTS = np.array([0.15, 0.15, 0.2, 0.2, 0.2, 0.15, 0.15], np.float32)[:, None, None]
 _PAST_STEPS = 24  # that the network reads
 _PAST_CANDIDATES = 8  # steps times columns, that the regression reads
 _LARGEST_INPUT = 10.0
@@ -130,9 +125,7 @@ class LearnedForecast:
 
     def _pinball_loss(self, params: Params, key: Array, example: _Example, *, training: bool = True) -> Array:
         marginals = self._marginals(params, example.linear, key if training else None)
-        excess = marginals.decode(jnp.asarray(_NORMAL_QUANTILES)) - example.truth
-        pinball = (_LEVEL_WEIGHTS * excess * ((excess > 0) - _LEVELS)).sum(axis=0)
-        return masked_mean(pinball / params["first_stage"]["typical_error"], example.scored)
+        return masked_mean(marginals.pinball(example.truth) / params["first_stage"]["typical_error"], example.scored)
 
     def _summarise(self, fitted: Params, window: Window) -> tuple[Summary, Array]:
         """Return the summary of the history without the known covariates' effect, and the baseline."""

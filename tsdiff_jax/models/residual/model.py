@@ -88,6 +88,9 @@ class Residual:
         features = self._guess(params, window).features
         return self.process.denoiser(self._network(params["network"], features, _drawn(window, features)))
 
+    def encode(self, params: Params, window: Window) -> Array:
+        return self._guess(params, window).encode(window.truth) / params["widening"]
+
     def decode(self, params: Params, window: Window, clean: Array) -> Array:
         return place_horizon(window, self._guess(params, window).decode(params["widening"] * clean))
 

@@ -13,7 +13,7 @@ from tsdiff_jax.models.contract import Descent, Params, Stage
 from tsdiff_jax.models.residual.gaussian_stage import GaussianConditional, GaussianGuess, within
 from tsdiff_jax.models.residual.warp import unwarp, warp
 from tsdiff_jax.nn import Dense
-from tsdiff_jax.series import Window, interpolate, last_observed, next_observed
+from tsdiff_jax.series import Window, interpolate, last_observed, next_observed, some_cells
 
 _CELLS_LEARNED = 256  # of each window's scored ones
 
@@ -73,12 +73,8 @@ class RefinedConditional(GaussianConditional):
     def _example(self, params: Params, window: Window, number: Array) -> _Example:
         guess = self.conditional(params, window)
         whole = _Example(_cells(params["first_stage"], guess, window), guess.mean, window.truth, window.scored)
-        # Scored cells at even intervals, so that no time goes on the others.
-        so_far, slots = jnp.cumsum(window.scored), jnp.arange(min(_CELLS_LEARNED, window.values.size))
-        ranks = (slots + jax.random.uniform(jax.random.key(number))) * jnp.maximum(so_far[-1] / len(slots), 1)
-        chosen = jnp.searchsorted(so_far, ranks.astype(int), side="right")
-        example = jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2).at[chosen].get(mode="clip"), whole)
-        return example._replace(scored=chosen < len(so_far))
+        chosen, scored = some_cells(jax.random.key(number), window.scored, _CELLS_LEARNED)
+        return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2)[chosen], whole)._replace(scored=scored)
 
     def _loss(self, params: Params, key: Array, example: _Example, *, training: bool = True) -> Array:
         shape = jax.tree.map(lambda part: part[example.cells.channel], params["first_stage"]["warp"])

@@ -1,0 +1,91 @@
+"""What a recipe knows of the data, and what it gives back."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.tasks.timing import Timing
+from tsdiff_jax.training import Settings
+
+MAX_GENERATED_CELLS = 8192  # in one window, whose covariance is held whole
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that a recipe may know of the data.
+
+    Attributes:
+        rows: steps with a value, over all items.
+        longest: steps in the longest item.
+        missing: the share of cells with no value.
+        horizon: zero unless it forecasts.
+        context: the user's choice of steps to look at.
+        length: of a generated series.
+        timing: for a model that reads real times.
+    """
+
+    channels: int
+    rows: int
+    longest: int
+    missing: float
+    seasons: tuple[int, ...]
+    horizon: int
+    context: int | None
+    length: int = 0
+    classes: int = 0
+    timing: Timing | None = None
+
+    @property
+    def cycle(self) -> int:
+        return self.seasons[0] if self.seasons else 1
+
+    def history(self, wanted: int) -> int:
+        """Return the steps to read before a forecast: a whole cycle, but otherwise no more than half of an item."""
+        room = self.longest - self.horizon
+        one_cycle = self.cycle + 2 if self.cycle + 2 <= room else 2
+        return self.context or max(min(wanted, max(room // 2, one_cycle)), 2)
+
+    def window(self, wanted: int) -> int:
+        """Return the length of an imputation's training window."""
+        return self.context or min(wanted, self.longest)
+
+    @property
+    def generated(self) -> int:
+        """The steps that a generator draws at once."""
+        steps = self.context or max(min(self.length, self.longest, self.rows // 4, 256, 2048 // self.channels), 2)
+        if steps > self.longest or steps * self.channels > MAX_GENERATED_CELLS:
+            raise InputError(
+                f"A generator's window of {steps} steps must fit into most series ({self.longest} steps) and hold at "
+                f"most {MAX_GENERATED_CELLS:,} cells. Lower context: longer series are rolled forward."
+            )
+        return steps
+
+
+class Recipe(NamedTuple):
+    """A model, the length of its training windows, how to train it, and the longest window that it can fill."""
+
+    model: Any
+    length: int
+    settings: Settings
+    longest_window: int = 0
+    shared_scale: bool = False  # one for all items, whose levels then mean something
+
+
+def batch_for(cells_wanted: int, cells_in_window: int, most: int = 64) -> int:
+    return int(np.clip(cells_wanted // cells_in_window // 2 * 2, 2, most))
+
+
+def updates_for(most: int, shape: Shape) -> int:
+    """Small tables are learned, and then overfitted, in fewer updates."""
+    return int(np.clip(25 * math.sqrt(shape.rows * shape.channels), most // 10, most))
+
+
+def bucket(rows: int, least: int = 0) -> int:
+    """Round up to `least` times a power of two or, without it, to one of four lengths in each octave."""
+    if least:
+        return least << ((rows - 1) // least).bit_length()
+    unit = max(1 << max(rows.bit_length() - 3, 0), 4)
+    return -(-rows // unit) * unit

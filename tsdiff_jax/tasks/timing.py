@@ -1,0 +1,88 @@
+"""Real times: how long windows last, and at which times to answer."""
+
+import dataclasses
+import datetime
+import numbers
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.tables import Item, Schema
+from tsdiff_jax.tables.cells import as_key
+from tsdiff_jax.tables.items import clock, of_item
+
+Horizon = int | float | str | datetime.timedelta
+_DEFAULT_STEPS = 24
+
+
+class Timing(NamedTuple):
+    """The times of all items, in seconds if they are dates. `reach` is a forecast's, in the same unit."""
+
+    clocks: list[np.ndarray]
+    from_origin: bool
+    reach: float
+
+    @classmethod
+    def of(cls, schema: Schema, items: Sequence[Item], horizon: Horizon) -> "Timing":
+        clocks = [np.cumsum(schema.waits(item.index), dtype=float) for item in items]
+        ends = items[0].index[-1:].append(future_times(schema, items[0], horizon)) if horizon else items[0].index[-1:]
+        return cls(clocks, schema.origin is not None, float(np.ptp(clock(ends))))
+
+    def span(self, rows: int, share: float = 1.0) -> float:
+        """Return a duration that this `share` of the runs of so many `rows` fit into."""
+        runs = [
+            times[rows - 1 :] - times[: len(times) - rows + 1] if len(times) > rows else times[-1:]
+            for times in self.clocks
+        ]
+        return float(np.quantile(np.concatenate(runs), share)) or 1.0
+
+
+def check_horizon(horizon: Any) -> Horizon:
+    """Return a horizon as a value that can be saved: a number, or a duration as text."""
+    try:
+        if isinstance(horizon, numbers.Real):
+            if 0 < float(horizon) < np.inf and not isinstance(horizon, bool):
+                return int(horizon) if isinstance(horizon, numbers.Integral) else float(horizon)
+        elif pd.Timedelta(horizon) >= pd.Timedelta(1, "ms"):
+            return str(pd.Timedelta(horizon))
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"horizon must be a positive number, or a duration such as '6h'; got {horizon!r}.")
+
+
+def future_times(schema: Schema, item: Item, horizon: Horizon) -> pd.Index:
+    """Return whole steps on a regular calendar, or else evenly spaced times over a duration."""
+    dated = isinstance(item.index, pd.DatetimeIndex)
+    if isinstance(horizon, int) and (schema.frequency is not None or schema.time_col is None):
+        return schema.future_index(item, horizon)
+    if dated != isinstance(horizon, str):
+        example = "a duration such as '6h'" if dated else "a number in their unit"
+        raise InputError(f"For the times in {schema.time_col!r}, horizon must be {example}; got {horizon!r}.")
+    shares, last = np.arange(1, _DEFAULT_STEPS + 1) / _DEFAULT_STEPS, item.index[-1]
+    later = last + (
+        pd.to_timedelta(shares * pd.Timedelta(horizon).total_seconds(), "s").round("us") if dated else shares * horizon
+    )
+    return pd.Index(later, name=item.index.name)
+
+
+def asked_items(schema: Schema, at: Any, items: Sequence[Item], *, with_known: bool = False) -> list[Item]:
+    """Return, for each item, one with no values at the times of `at`: a list for all, or a table with ids and times."""
+    if not schema.irregular:
+        raise InputError("Only a model of continuous time answers at any times. Use model='dhs', or leave at out.")
+    listed = not hasattr(at, "columns")
+    bare = dataclasses.replace(schema, targets=(), past=(), static=(), known=schema.known if with_known else ())
+    if listed or schema.time_col is None:
+        bare = dataclasses.replace(bare, id_col=None if listed else schema.id_col, time_col=schema.time_col or "step")
+    found = bare.split(
+        pd.DataFrame({bare.time_col: pd.Index(np.ravel(at) if np.ndim(at) != 1 else at).unique()}) if listed else at
+    )
+    by_id = {as_key(one.id): one for one in found}
+    if missing := [item.id for item in items if not listed and as_key(item.id) not in by_id]:
+        raise InputError(f"There are no times{of_item(missing[0])}. Add some, or leave the item out.")
+    if unknown := set() if listed else set(by_id) - {as_key(item.id) for item in items}:
+        raise InputError(f"There are times for id {unknown.pop()!r}, but no rows to answer from.")
+    asked = [found[0] if listed else by_id[as_key(item.id)] for item in items]
+    return [item.at(one.index, one.known if with_known else None) for item, one in zip(items, asked, strict=True)]
