@@ -140,3 +140,16 @@ def test_an_infeasible_set_is_refused_before_training(tsdiff, command):
     status, _, messages = tsdiff(f"{command} --train-steps 10000000 --bounds 0:50 --row-total north,south=400")
     assert status == 2
     assert "No path can keep Total" in messages
+
+
+def test_classify_writes_the_chances_of_the_ids_with_no_label(tsdiff):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(
+        {"bed": np.repeat([f"{n:03}" for n in range(60)], 6), "time": rng.uniform(0, 9, 360), "variable": "hr"}
+    )
+    rows.assign(value=rng.normal(70, 2, 360) + 20 * (np.arange(360) // 6 % 2)).to_csv("rows.csv", index=False)
+    pd.DataFrame({"state": ["calm", "ill"] * 28, "bed": rows["bed"].unique()[:56]}).to_csv("labels.csv", index=False)
+    status, printed, messages = tsdiff("classify rows.csv --labels labels.csv --id-col bed --train-steps 60")
+    frame = pd.read_csv(io.StringIO(printed), dtype={"bed": str}, index_col="bed")
+    assert (status, frame.idxmax(axis=1).to_dict()) == (0, {"056": "calm", "057": "ill", "058": "calm", "059": "ill"})
+    assert "Validation: items 8, accuracy 1" in messages

@@ -20,7 +20,7 @@ MODELS = {
     "timegrad": models.TimeGrad(**SMALL_RECURRENT),
     "timegrad-horizon": models.TimeGradHorizon(**SMALL_RECURRENT, encoder="lstm"),
     "sssd": models.SSSD(width=4, blocks=2, state_size=4, first_stage=models.Echo(5)),
-    "residual": models.Residual(width=4),
+    "residual": models.Residual(models.RefinedConditional(width=4), width=4),
     "residual-forecaster": models.ResidualForecaster(models.LearnedForecast(HORIZON, 9, (4,), width=8), width=4),
 }
 VARIANTS = {

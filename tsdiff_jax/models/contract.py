@@ -84,7 +84,8 @@ class Descent:
         cells: about how many values that pool's windows hold.
         pace: multiplies the learning rate.
         decay: multiplies the weight decay.
-        rows: "all" adds the held-out windows, and so gives up early stopping.
+        rows: "all" adds the held-out windows, and so gives up early stopping. It then takes at most a quarter of
+            the updates that proved useful in the descent before.
     """
 
     loss: Loss

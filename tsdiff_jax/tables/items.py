@@ -178,7 +178,8 @@ class SortedRows:
         if astray.any():
             raise InputError(
                 f"The time {self.describe(int(astray.argmax()))} does not fit the frequency {frequency!r}: "
-                "the times are irregular or have another frequency. Correct the row, resample the table, or use the model dhs."
+                "the times are irregular or have another frequency. Correct the row, resample the table, or "
+                "use the model dhs."
             )
         # A few rows may all be followed by gaps; more than that are a coarser series.
         if same_item.sum() >= 4 and gaps[same_item].min() > grid.size:

@@ -83,8 +83,8 @@ class Imputer(Task):
         """Fill a table with the fitted columns. A long series is filled window by window, and each path is
         conditioned on its own earlier draws.
 
-        It returns an `Imputation` or, with `at`, the `Samples` at just those times. `at`, `constraints` and `reject` are
-        as in `Forecaster.predict`.
+        It returns an `Imputation` or, with `at`, the `Samples` at just those times. `at`, `constraints` and `reject`
+        are as in `Forecaster.predict`.
         """
         items, asked = _with_times(self.schema, self.schema.split(table), at)
         paths = draw_constrained(

@@ -79,10 +79,12 @@ def train(
     stages = stages_of(model)
     shares = np.cumsum([0, *(stage.share if isinstance(stage, Descent) else 0 for stage in stages)])
     budgets = np.diff(np.round(settings.train_steps * shares / (shares[-1] or 1))).astype(int)
-    history = np.zeros((2, 0))
+    history, useful = np.zeros((2, 0)), settings.train_steps
     for number, (stage, budget) in enumerate(zip(stages, budgets.tolist(), strict=True)):
         stage_key = jax.random.fold_in(key, number)
         sources = _sources(stage.rows, examples, validation)
+        if stage.rows == "all":
+            budget = min(budget, useful // 4)
         if isinstance(stage, ClosedForm):
             if sources:
                 params = stage.fit(params, draw_windows(sources, stage_key, stage.cells))
@@ -96,7 +98,7 @@ def train(
             updater = Updater(stage.loss, stage.moves or tuple(params), its_settings, budget, chunk)
             report = functools.partial(_report, on_progress, int(budgets[:number].sum()))
             folder = Path(run, f"stage_{number}") if run else None
-            params, *losses = _descend(updater, params, learned, judged, stage_key, folder, report)
+            (params, *losses), useful = _descend(updater, params, learned, judged, stage_key, folder, report)
             history = np.hstack([history, np.stack(losses)])
     if run and Path(run).exists():
         shutil.rmtree(run)
@@ -135,7 +137,8 @@ def _descend(
     key: Array,
     folder: Path | None,
     report: Progress,
-) -> Trained:
+) -> tuple[Trained, int]:
+    """Also return how many updates the weights that were kept had had."""
     advance, validate = compiled(updater)
     spread: Any = functools.partial(jax.device_put, device=jax.NamedSharding(updater.mesh(), jax.P()))
     params, examples, validation = spread((params, examples, validation))
@@ -184,7 +187,8 @@ def _descend(
             checkpoints.save(folder, state.done, state)
     losses = np.asarray(state.weights.losses)[: state.done]
     best = updater.merge(jax.device_get(params), jax.device_get(state.best))
-    return Trained(best, losses, state.validation_losses[1 : state.done + 1])
+    useful = state.done if validation is None else int(np.nanargmin(state.validation_losses))
+    return Trained(best, losses, state.validation_losses[1 : state.done + 1]), useful
 
 
 def _check_convergence(losses: np.ndarray) -> None:

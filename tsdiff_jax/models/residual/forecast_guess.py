@@ -21,15 +21,22 @@ class ForecastGuess(NamedTuple):
     correlation: Params
     features: Array
     weight: Array  # of each cell's error as evidence
+    stretch: Array  # of each channel's mean error over the horizon, and of the rest
 
     def encode(self, values: Array) -> Array:
         modes, spectrum = self.correlation["modes"], self.correlation["spectrum"]
-        normal = self.marginals.encode(values[-len(modes) :])
+        normal = (self.parts(self.marginals.encode(values[-len(modes) :])) / self.stretch[:, None, None]).sum(axis=0)
         return modes @ (modes.T @ normal / spectrum) @ self.correlation["unmix"]
 
     def decode(self, residual: Array) -> Array:
         modes, spectrum = self.correlation["modes"], self.correlation["spectrum"]
-        return self.marginals.decode(modes @ (spectrum * (modes.T @ residual @ self.correlation["mix"])))
+        normal = modes @ (spectrum * (modes.T @ residual @ self.correlation["mix"]))
+        return self.marginals.decode((self.parts(normal) * self.stretch[:, None, None]).sum(axis=0))
+
+    def parts(self, normal: Array) -> Array:
+        """Split errors into the two parts that are stretched."""
+        level = (normal * self.weight).sum(axis=0) / self.weight.sum(axis=0)
+        return jnp.stack([jnp.broadcast_to(level, normal.shape), normal - level])
 
 
 def evidence_weight(spread: Any, typical_error: Any) -> Any:

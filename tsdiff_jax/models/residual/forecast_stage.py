@@ -88,6 +88,7 @@ class LearnedForecast:
             "spread_offset": jnp.zeros((self.horizon, channels)),
             "centre": jnp.zeros(channels),
             "tail_logit": jnp.zeros(channels),
+            "stretch": jnp.ones(2),
             "sides": jnp.ones((2, channels)),
             "correlation": no_correlation(self.horizon, channels),
         }
@@ -113,7 +114,9 @@ class LearnedForecast:
         spreads = jnp.log(marginals.below / typical), jnp.log(marginals.above / typical)
         features = 3 * jnp.tanh(jnp.dstack([*spreads, linear.inputs.cells[..., :2]]) / 3)
         weight = evidence_weight((marginals.below + marginals.above) / 2, typical)
-        return ForecastGuess(marginals, params["first_stage"]["correlation"], features, weight)
+        return ForecastGuess(
+            marginals, params["first_stage"]["correlation"], features, weight, params["first_stage"]["stretch"]
+        )
 
     def truth(self, params: Params, key: Array, window: Window) -> Array:
         median = self.guess(params, window).marginals.median

@@ -21,6 +21,7 @@ from tsdiff_jax.series import Window
 
 _LEVEL_WIDTH = 32
 _MOST_WIDENING = 3
+_STRETCHES = 0.95, 1.5
 _PACE = 5.0  # the denoiser has few weights, and every cell of a batch trains all of them
 _JUDGED_QUANTILES = (0.7, 0.8, 0.9)  # of the absolute errors, where intervals are usually asked for
 
@@ -153,10 +154,7 @@ class Residual:
 
     def _typical_error(self, params: Params, windows: Window) -> float | None:
         examples = parallel.map_windows(self._prepare, params, windows)
-        errors, weight = np.abs(examples.error[examples.scored]), examples.weight[examples.scored]
-        if not weight.any():
-            return None
-        return float(np.quantile(errors, _JUDGED_QUANTILES, weights=weight, method="inverted_cdf").mean()) + 1e-3
+        return _typical(examples.error, examples.weight * examples.scored)
 
     def _note_training_error(self, params: Params, windows: Window) -> Params:
         return params | {"training_error": np.float32(self._typical_error(params, windows) or 1)}
@@ -199,7 +197,13 @@ class ResidualForecaster(Residual):
         return self.first_stage.history
 
     def stages(self) -> tuple[Stage, ...]:
-        return *self.first_stage.stages(), *self._calibration(), *self.first_stage.last_stages(), self._denoising()
+        return (
+            *self.first_stage.stages(),
+            *self._calibration(),
+            *self.first_stage.last_stages(),
+            self._denoising(),
+            ClosedForm(self._match_draws, self.cells // 4, "all"),
+        )
 
     def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
         check_horizon(window, self.horizon, sampling=True)
@@ -212,6 +216,27 @@ class ResidualForecaster(Residual):
     def _error(self, guess: Any, truth: Array) -> tuple[Array, Array]:
         # Errors on new data grow mostly in the level, which whitening would hide.
         return guess.marginals.encode(truth[-self.horizon :]), guess.weight
+
+    def _real_and_drawn(self, params: Params, window: Window, number: Array) -> tuple[Array, Array]:
+        guess: Any = self._guess(params, window)
+        key, scored = jax.random.key(number), window.scored[-self.horizon :]
+        paths = self.first_stage.truth(params, key, window), self.sample(params | {"widening": 1.0}, key, window)
+        errors = (jnp.where(scored, guess.marginals.encode(path[-self.horizon :]), 0) for path in paths)
+        return jnp.stack([guess.parts(error) for error in errors], axis=1), guess.weight * scored
+
+    def _match_draws(self, params: Params, windows: Window) -> Params:
+        """A small denoiser in few steps misses some of the spread, most of all that of a total. Put it back."""
+        parts, weight = parallel.map_windows(self._real_and_drawn, params, windows)
+        sizes = np.array([[_typical(errors, weight) or 1 for errors in part] for part in np.moveaxis(parts, 0, 2)])
+        stretch = np.clip(sizes[:, 0] / sizes[:, 1], *_STRETCHES).astype(np.float32)
+        return params | {"first_stage": params["first_stage"] | {"stretch": stretch}}
+
+
+def _typical(errors: np.ndarray, weight: np.ndarray) -> float | None:
+    if not (counted := weight > 0).any():
+        return None
+    sizes = np.quantile(np.abs(errors[counted]), _JUDGED_QUANTILES, weights=weight[counted], method="inverted_cdf")
+    return float(sizes.mean()) + 1e-3
 
 
 def _drawn(window: Window, features: Array) -> Array:
