@@ -24,9 +24,10 @@ from tsdiff_jax.models.first_stage import FirstStage, Guess, Interpolation, Stan
 from tsdiff_jax.models.likelihood import log_likelihood
 from tsdiff_jax.models.residual.copula import Copula
 from tsdiff_jax.models.residual.forecast_stage import LearnedForecast
+from tsdiff_jax.models.residual.forecaster import ResidualForecaster
 from tsdiff_jax.models.residual.gaussian_stage import GaussianConditional
 from tsdiff_jax.models.residual.generator import ResidualGenerator
-from tsdiff_jax.models.residual.model import Residual, ResidualForecaster
+from tsdiff_jax.models.residual.model import Residual
 from tsdiff_jax.models.residual.refinement import RefinedConditional
 from tsdiff_jax.models.sssd.model import SSSD
 from tsdiff_jax.models.timegrad.horizon import TimeGradHorizon

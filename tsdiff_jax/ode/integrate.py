@@ -136,7 +136,10 @@ def _in_loop(
         return jax.tree.map(lambda leaf, rate: leaf + delay.astype(leaf.dtype) * rate, y0, slope)
 
     slope = jax.tree.map(jnp.nan_to_num, jax.lax.stop_gradient(pure_field(span.start, y0, traced.consts)))
-    problem, constants = Problem(pure_field, solver, max_steps, keep_pieces), list(traced.consts)
+    problem, constants = (
+        Problem(pure_field, solver, max_steps, keep_pieces),
+        [jnp.asarray(one) for one in traced.consts],
+    )
     saved, record = adjoint.solve(problem, drifted(-span.start), constants, times, jax.lax.stop_gradient(span))
     record = jax.lax.stop_gradient(record)
     at_start = jax.vmap(drifted)(times - span.start)

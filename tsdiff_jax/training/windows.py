@@ -66,7 +66,7 @@ class Pool(struct.PyTreeNode):
 
     def draw(self, key: Array) -> Any:
         number = jax.random.randint(key, (), 0, len(jax.tree.leaves(self.examples)[0]))
-        return jax.tree.map(lambda leaf: leaf[number], self.examples)
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf)[number], self.examples)
 
 
 def draw_windows(sources: Sources, key: Array, cells: int, then: Callable[[Window], Any] | None = None) -> Any:

@@ -91,7 +91,7 @@ class DHS:
     def marginals(self, params: Params, window: Window) -> Marginals:
         """Return the distribution of each `(time, channel)` cell."""
         flat = self._marginals(params, window, jnp.arange(window.values.size))
-        return Marginals(*(part.reshape(window.values.shape) for part in flat))
+        return jax.tree.map(lambda part: part.reshape(window.values.shape), flat)
 
     def sample(self, params: Params, key: Array, window: Window) -> Array:
         noise = draw_noise(params["noise"], key, self.state.rows(window).times, window.observed)

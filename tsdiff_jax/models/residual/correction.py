@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
+from tsdiff_jax.models.marginals import SEGMENTS
 from tsdiff_jax.nn import Dense, Dropout
 
 _CELL_WIDTH = 16
@@ -22,13 +23,13 @@ class Inputs(NamedTuple):
 
 
 class Correction(nn.Module):
-    """Returns `(lead, channel, 3)`: the move of the median, and of the log spreads below and above. It starts at 0."""
+    """Returns the moves of the median and both log spreads, and the log slopes: `(kind, lead, channel)`, from 0."""
 
     width: int
     dropout: float
 
     @nn.compact
-    def __call__(self, inputs: Inputs) -> Array:
+    def __call__(self, inputs: Inputs) -> tuple[Array, Array]:
         overview, latest, cells, covariates, ahead = inputs
         horizon, channels, _ = cells.shape
         drop = Dropout(self.dropout)
@@ -48,4 +49,7 @@ class Correction(nn.Module):
         if ahead.size:
             cell += Dense(_CELL_WIDTH, use_bias=False)(ahead)[:, None]
         gains = 1 + Dense(_CELL_WIDTH, "zero", zero_bias=True)(hidden)
-        return by_lead + Dense(3, "zero", use_bias=False)(nn.relu(cell) * gains)
+        cell = nn.relu(cell) * gains
+        slopes = Dense(SEGMENTS, "zero", zero_bias=True, features_first=True)(cell.reshape(-1, _CELL_WIDTH).T)
+        change = jnp.moveaxis(by_lead + Dense(3, "zero", use_bias=False)(cell), -1, 0)
+        return change, 3 * slopes.reshape(-1, horizon, channels)

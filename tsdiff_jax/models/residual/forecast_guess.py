@@ -29,14 +29,17 @@ class ForecastGuess(NamedTuple):
         return modes @ (modes.T @ normal / spectrum) @ self.correlation["unmix"]
 
     def decode(self, residual: Array) -> Array:
-        modes, spectrum = self.correlation["modes"], self.correlation["spectrum"]
-        normal = modes @ (spectrum * (modes.T @ residual @ self.correlation["mix"]))
+        normal = colour(self.correlation, residual)
         return self.marginals.decode((self.parts(normal) * self.stretch[:, None, None]).sum(axis=0))
 
     def parts(self, normal: Array) -> Array:
         """Split errors into the two parts that are stretched."""
         level = (normal * self.weight).sum(axis=0) / self.weight.sum(axis=0)
         return jnp.stack([jnp.broadcast_to(level, normal.shape), normal - level])
+
+
+def colour(correlation: Params, residual: Array) -> Array:
+    return correlation["modes"] @ (correlation["spectrum"] * (correlation["modes"].T @ residual @ correlation["mix"]))
 
 
 def evidence_weight(spread: Any, typical_error: Any) -> Any:

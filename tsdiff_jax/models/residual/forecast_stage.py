@@ -178,13 +178,14 @@ class LearnedForecast:
 
     def _marginals(self, params: Params, linear: _Linear, dropout_key: Array | None = None) -> Marginals:
         rngs = None if dropout_key is None else {"dropout": dropout_key}
-        change: Any = self._network().apply({"params": params["correction"]["network"]}, linear.inputs, rngs=rngs)
+        output: Any = self._network().apply({"params": params["correction"]["network"]}, linear.inputs, rngs=rngs)
+        change, slopes = output
         least = 0.01 * params["first_stage"]["typical_error"]
-        stretch = jnp.exp(4 * jnp.tanh(jnp.moveaxis(change[..., 1:], -1, 0) / 4))
+        stretch = jnp.exp(4 * jnp.tanh(change[1:] / 4))
         below, above = least + linear.spread * params["first_stage"]["sides"][:, None] * stretch
         tail = jax.nn.sigmoid(params["first_stage"]["tail_logit"] + 4 * params["correction"]["tail"]) + 0.01
-        median = linear.median + linear.spread * (params["first_stage"]["centre"] + change[..., 0])
-        return Marginals(median, below, above, tail)
+        median = linear.median + linear.spread * (params["first_stage"]["centre"] + change[0])
+        return Marginals(median, below, above, tail, jnp.exp(3.5 * jnp.tanh(slopes / 3.5)))
 
     def _network(self) -> Correction:
         return Correction(self.width, self.dropout)

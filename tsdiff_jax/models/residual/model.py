@@ -1,5 +1,6 @@
 """A first stage standardises the target cells, and diffusion draws what is left, jointly."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,18 +13,18 @@ from tsdiff_jax import diffusion, parallel
 from tsdiff_jax.diffusion import Denoiser, Level, Network, Process, Sampler
 from tsdiff_jax.models.contract import ClosedForm, Descent, Footprint, Params, Stage
 from tsdiff_jax.models.first_stage import LARGEST_RESIDUAL, FirstStage, Standardiser, add_first_stage
-from tsdiff_jax.models.inputs import check_horizon, check_inputs, place_horizon, record_inputs
-from tsdiff_jax.models.residual.forecast_stage import LearnedForecast
+from tsdiff_jax.models.inputs import check_inputs, place_horizon, record_inputs
 from tsdiff_jax.models.residual.gaussian_stage import GaussianConditional
-from tsdiff_jax.models.residual.network import LEVEL_PLACES, CellDenoiser, Condition
+from tsdiff_jax.models.residual.network import LEVEL_PLACES, CellDenoiser, Condition, neighbours
 from tsdiff_jax.nn import LevelEmbedding, smooth_level_codes
 from tsdiff_jax.series import Window
 
 _LEVEL_WIDTH = 32
 _MOST_WIDENING = 3
-_STRETCHES = 0.95, 1.5
 _PACE = 5.0  # the denoiser has few weights, and every cell of a batch trains all of them
 _JUDGED_QUANTILES = (0.7, 0.8, 0.9)  # of the absolute errors, where intervals are usually asked for
+
+View = tuple[Array, Array, Callable[[Array], Array]]
 
 
 class _Example(NamedTuple):
@@ -74,7 +75,9 @@ class Residual:
         condition, condition_params = self._condition().init_with_output(keys[1], features)
         biases, level_params = self._level_embedding().init_with_output(keys[2], self._level_codes())
         cells = features[..., 0]
-        denoiser = self._denoiser().init(keys[3], cells, cells == 0, condition, biases[0])
+        view = jax.eval_shape(lambda: self._view(params, cells)[:2])
+        own, outputs = jnp.zeros_like(view[0]), view[1].shape[-1]
+        denoiser = self._denoiser().init(keys[3], own, outputs, cells == 0, condition, biases[0])
         parts = {"condition": condition_params, "level": level_params, "denoiser": denoiser}
         return params | {"network": {name: part["params"] for name, part in parts.items()}}
 
@@ -87,7 +90,7 @@ class Residual:
 
     def denoiser(self, params: Params, window: Window) -> Denoiser:
         features = self._guess(params, window).features
-        return self.process.denoiser(self._network(params["network"], features, _drawn(window, features)))
+        return self.process.denoiser(self._network(params, features, _drawn(window, features)))
 
     def encode(self, params: Params, window: Window) -> Array:
         return self._guess(params, window).encode(window.truth) / params["widening"]
@@ -98,15 +101,13 @@ class Residual:
     def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
         guess = self._guess(params, window)
 
-        def draw(weights: Params, key: Array, features: Array, drawn: Array) -> Array:
-            denoiser = self.process.denoiser(self._network(weights, features, drawn))
+        def draw(params: Params, key: Array, features: Array, drawn: Array) -> Array:
+            denoiser = self.process.denoiser(self._network(params, features, drawn))
             return diffusion.sample(key, denoiser, drawn.shape, schedule=self.process.schedule, sampler=sampler)
 
         fills_cache = not self.fixed_block and parallel.chunk_size(self.footprint(window).sampling) == 1
         features = guess.features
-        clean = (parallel.one_at_a_time(draw) if fills_cache else draw)(
-            params["network"], key, features, _drawn(window, features)
-        )
+        clean = (parallel.one_at_a_time(draw) if fills_cache else draw)(params, key, features, _drawn(window, features))
         return place_horizon(window, guess.decode(params["widening"] * clean))
 
     def footprint(self, window: Window) -> Footprint:
@@ -124,16 +125,22 @@ class Residual:
         check_inputs(params["inputs"], window)
         return self.first_stage.guess(params, window)
 
-    def _network(self, weights: Params, features: Array, drawn: Array) -> Network:
+    def _network(self, params: Params, features: Array, drawn: Array) -> Network:
+        weights = params["network"]
         condition = self._condition().apply({"params": weights["condition"]}, features)
         biases: Any = self._level_embedding().apply({"params": weights["level"]}, self._level_codes())
 
         def network(noisy: Array, level: Level) -> Any:
-            return self._denoiser().apply(
-                {"params": weights["denoiser"]}, noisy, drawn, condition, biases[level.number]
-            )
+            own, terms, join = self._view(params, jnp.where(drawn, noisy, 0))
+            inputs = own, terms.shape[-1], drawn, condition, biases[level.number]
+            return join(terms * self._denoiser().apply({"params": weights["denoiser"]}, *inputs))
 
         return network
+
+    def _view(self, params: Params, noisy: Array) -> View:
+        """Return what the denoiser reads, the terms that its outputs multiply, and what joins the products."""
+        own = jnp.dstack([noisy, jnp.abs(noisy), neighbours(noisy), neighbours(jnp.abs(noisy))])
+        return own, jnp.dstack([jnp.ones_like(noisy), noisy]), lambda terms: terms[..., 0] + terms[..., 1]
 
     def _example(self, params: Params, key: Array, window: Window) -> _Example:
         guess = self._guess(params, window)
@@ -149,12 +156,12 @@ class Residual:
         return self._example(params, jax.random.key(number), window)
 
     def _residual_loss(self, params: Params, key: Array, example: _Example, *, training: bool = True) -> Array:
-        network = self._network(params["network"], example.features, example.drawn)
+        network = self._network(params, example.features, example.drawn)
         return self.process.loss(key, network, example.residual, example.scored)
 
     def _typical_error(self, params: Params, windows: Window) -> float | None:
         examples = parallel.map_windows(self._prepare, params, windows)
-        return _typical(examples.error, examples.weight * examples.scored)
+        return typical_size(examples.error, examples.weight * examples.scored)
 
     def _note_training_error(self, params: Params, windows: Window) -> Params:
         return params | {"training_error": np.float32(self._typical_error(params, windows) or 1)}
@@ -178,61 +185,7 @@ class Residual:
         return CellDenoiser(self.width, pool_time=self.fixed_block)
 
 
-@dataclass(frozen=True)
-class ResidualForecaster(Residual):
-    """`Residual` on a learned forecast. It draws the last `horizon` steps of a window, and no others."""
-
-    first_stage: LearnedForecast = LearnedForecast()
-    width: int = 32
-    cells: int = 8_000_000
-
-    fixed_block = True
-
-    @property
-    def horizon(self) -> int:
-        return self.first_stage.horizon
-
-    @property
-    def history(self) -> int:
-        return self.first_stage.history
-
-    def stages(self) -> tuple[Stage, ...]:
-        return (
-            *self.first_stage.stages(),
-            *self._calibration(),
-            *self.first_stage.last_stages(),
-            self._denoising(),
-            ClosedForm(self._match_draws, self.cells // 4, "all"),
-        )
-
-    def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
-        check_horizon(window, self.horizon, sampling=True)
-        return super().sample(params, key, window, sampler=sampler)
-
-    def footprint(self, window: Window) -> Footprint:
-        activation = 4 * self.width * self.horizon * window.values.shape[1]
-        return Footprint(activation, activation, sharing=8)
-
-    def _error(self, guess: Any, truth: Array) -> tuple[Array, Array]:
-        # Errors on new data grow mostly in the level, which whitening would hide.
-        return guess.marginals.encode(truth[-self.horizon :]), guess.weight
-
-    def _real_and_drawn(self, params: Params, window: Window, number: Array) -> tuple[Array, Array]:
-        guess: Any = self._guess(params, window)
-        key, scored = jax.random.key(number), window.scored[-self.horizon :]
-        paths = self.first_stage.truth(params, key, window), self.sample(params | {"widening": 1.0}, key, window)
-        errors = (jnp.where(scored, guess.marginals.encode(path[-self.horizon :]), 0) for path in paths)
-        return jnp.stack([guess.parts(error) for error in errors], axis=1), guess.weight * scored
-
-    def _match_draws(self, params: Params, windows: Window) -> Params:
-        """A small denoiser in few steps misses some of the spread, most of all that of a total. Put it back."""
-        parts, weight = parallel.map_windows(self._real_and_drawn, params, windows)
-        sizes = np.array([[_typical(errors, weight) or 1 for errors in part] for part in np.moveaxis(parts, 0, 2)])
-        stretch = np.clip(sizes[:, 0] / sizes[:, 1], *_STRETCHES).astype(np.float32)
-        return params | {"first_stage": params["first_stage"] | {"stretch": stretch}}
-
-
-def _typical(errors: np.ndarray, weight: np.ndarray) -> float | None:
+def typical_size(errors: np.ndarray, weight: np.ndarray) -> float | None:
     if not (counted := weight > 0).any():
         return None
     sizes = np.quantile(np.abs(errors[counted]), _JUDGED_QUANTILES, weights=weight[counted], method="inverted_cdf")

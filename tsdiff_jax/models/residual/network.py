@@ -25,21 +25,22 @@ class Condition(nn.Module):
 
 
 class CellDenoiser(nn.Module):
-    """Maps `(time, channel)` noisy residuals to a prediction. It starts at zero, the answer for white noise."""
+    """Maps `(time, channel, feature)` inputs to some `outputs` for each cell, which start at zero."""
 
     width: int
     pool_time: bool
 
     @nn.compact
-    def __call__(self, noisy: Array, drawn: Array, condition: Array, level_biases: Array) -> Array:
-        noisy = jnp.where(drawn, noisy, 0)
-        padded = jnp.pad(noisy, ((1, 1), (0, 0)))
-        around = padded[:-2] + padded[2:], jnp.abs(padded[:-2]) + jnp.abs(padded[2:])
-        own = jnp.stack([noisy, jnp.abs(noisy), *around], axis=-1)
+    def __call__(self, own: Array, outputs: int, drawn: Array, condition: Array, level_biases: Array) -> Array:
         first = nn.relu(Dense(self.width)(own) + condition + level_biases[0])
         second = Dense(self.width)(first) + level_biases[1]
         for axis in (0, 1) if self.pool_time else (1,):
             share = drawn / jnp.maximum(drawn.sum(axis, keepdims=True), 1)
             second += Dense(self.width, use_bias=False)((first * share[..., None]).sum(axis, keepdims=True))
-        output = Dense(2, "zero", zero_bias=True)(nn.relu(second) * (1 + level_biases[2]))
-        return drawn * output[..., 0] + output[..., 1] * noisy
+        return Dense(outputs, "zero", zero_bias=True)(nn.relu(second) * (1 + level_biases[2])) * drawn[..., None]
+
+
+def neighbours(cells: Array) -> Array:
+    """Return the sum of the steps before and after each."""
+    padded = jnp.pad(cells, ((1, 1), (0, 0)))
+    return padded[:-2] + padded[2:]

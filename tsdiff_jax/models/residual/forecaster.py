@@ -1,0 +1,85 @@
+"""The default forecaster."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tsdiff_jax import parallel
+from tsdiff_jax.diffusion import Sampler
+from tsdiff_jax.models.contract import ClosedForm, Footprint, Params, Stage
+from tsdiff_jax.models.inputs import check_horizon
+from tsdiff_jax.models.residual.forecast_guess import colour
+from tsdiff_jax.models.residual.forecast_stage import LearnedForecast
+from tsdiff_jax.models.residual.model import Residual, View, typical_size
+from tsdiff_jax.models.residual.network import neighbours
+from tsdiff_jax.series import Window
+
+_STRETCHES = 0.95, 1.5
+
+
+@dataclass(frozen=True)
+class ResidualForecaster(Residual):
+    """`Residual` on a learned forecast. It draws the last `horizon` steps of a window, and no others."""
+
+    first_stage: LearnedForecast = LearnedForecast()
+    width: int = 32
+    cells: int = 8_000_000
+
+    fixed_block = True
+
+    @property
+    def horizon(self) -> int:
+        return self.first_stage.horizon
+
+    @property
+    def history(self) -> int:
+        return self.first_stage.history
+
+    def stages(self) -> tuple[Stage, ...]:
+        return (
+            *self.first_stage.stages(),
+            *self._calibration(),
+            *self.first_stage.last_stages(),
+            self._denoising(),
+            ClosedForm(self._match_draws, self.cells // 4, "all"),
+        )
+
+    def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
+        check_horizon(window, self.horizon, sampling=True)
+        return super().sample(params, key, window, sampler=sampler)
+
+    def footprint(self, window: Window) -> Footprint:
+        activation = 4 * self.width * self.horizon * window.values.shape[1]
+        return Footprint(activation, activation, sharing=8)
+
+    def _error(self, guess: Any, truth: Array) -> tuple[Array, Array]:
+        # Errors on new data grow mostly in the level, which whitening would hide.
+        return guess.marginals.encode(truth[-self.horizon :]), guess.weight
+
+    def _view(self, params: Params, noisy: Array) -> View:
+        """The prediction is odd in the noise, so the denoiser shapes dependence and tails but moves no median."""
+        normal, pull_back = jax.vjp(functools.partial(colour, params["first_stage"]["correlation"]), noisy)
+        side = jnp.tanh(4 * normal)
+        leaning = jnp.broadcast_to(side.mean(axis=0), side.shape)
+        own = jnp.dstack([jnp.abs(noisy), neighbours(jnp.abs(noisy)), jnp.abs(normal), side * leaning])
+        terms = jnp.dstack([noisy, normal, leaning, neighbours(side)])
+        return own, terms, lambda terms: terms[..., 0] + 0.3 * pull_back(terms[..., 1:].sum(axis=-1))[0]
+
+    def _real_and_drawn(self, params: Params, window: Window, number: Array) -> tuple[Array, Array]:
+        guess: Any = self._guess(params, window)
+        key, scored = jax.random.key(number), window.scored[-self.horizon :]
+        paths = self.first_stage.truth(params, key, window), self.sample(params | {"widening": 1.0}, key, window)
+        errors = (jnp.where(scored, guess.marginals.encode(path[-self.horizon :]), 0) for path in paths)
+        return jnp.stack([guess.parts(error) for error in errors], axis=1), guess.weight * scored
+
+    def _match_draws(self, params: Params, windows: Window) -> Params:
+        """A small denoiser in few steps misses some of the spread, most of all that of a total. Put it back."""
+        parts, weight = parallel.map_windows(self._real_and_drawn, params, windows)
+        sizes = np.array([[typical_size(errors, weight) or 1 for errors in part] for part in np.moveaxis(parts, 0, 2)])
+        stretch = np.clip(sizes[:, 0] / sizes[:, 1], *_STRETCHES).astype(np.float32)
+        return params | {"first_stage": params["first_stage"] | {"stretch": stretch}}
