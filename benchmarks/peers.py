@@ -115,6 +115,70 @@ def sssd(samples: int, steps: int) -> dict[str, Any]:
     return {"per_second": rate(batch, steps), "batch": batch}
 
 
+def ode(samples: int) -> dict[str, Any]:
+    """A solve and its gradient, at the sizes of `benchmarks.solvers`."""
+    from torchdiffeq import odeint
+
+    kernels = [
+        (torch.randn(rows, columns, device=DEVICE) * rows**-0.5).requires_grad_()
+        for rows, columns in ((40, 32), (32, 32), (32, 40))
+    ]
+    starts, ends = torch.randn(samples, 40, device=DEVICE), torch.tensor([0.0, 5.0], device=DEVICE)
+
+    def field(time: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        return ((y @ kernels[0]).tanh() @ kernels[1]).tanh() @ kernels[2]
+
+    def run() -> None:
+        odeint(field, starts, ends, method="rk4", options={"step_size": 5 / 256})[-1].square().sum().backward()
+
+    return {"per_second": 1 / seconds(run, 8), "batch": samples}
+
+
+@torch.no_grad()
+def diffusion_ts(samples: int) -> dict[str, Any]:
+    """The published ETTh model, from the checkout that DIFFUSION_TS_SOURCE names. It times 10 of 500 steps."""
+    import yaml
+
+    source = Path(os.environ["DIFFUSION_TS_SOURCE"])
+    sys.path.insert(0, str(source))
+    from Models.interpretable_diffusion.gaussian_diffusion import Diffusion_TS
+
+    model = (
+        Diffusion_TS(**yaml.safe_load((source / "Config/etth.yaml").read_text())["model"]["params"]).to(DEVICE).eval()
+    )
+
+    def rate(batch: int) -> float:
+        noisy = torch.randn(batch, 24, 7, device=DEVICE)
+        return batch / 50 / seconds(lambda: [model.p_sample(noisy, level) for level in range(1, 500, 50)], 1)
+
+    per_second, batch = max((rate(batch), batch) for batch in batch_sizes(samples))
+    return {"per_second": per_second, "batch": batch}
+
+
+@torch.no_grad()
+def naomi(samples: int, length: int, shared: int) -> dict[str, Any]:
+    """The authors' decoder, from the checkout that NAOMI_SOURCE names. A batch must share one mask."""
+    sys.path.insert(0, os.environ["NAOMI_SOURCE"])
+    from model import NAOMI
+
+    batch = samples if shared else 1
+    sizes = {"task": "billiard", "y_dim": 2, "rnn_dim": 64, "n_layers": 2, "highest": 16, "batch": batch}
+    model = NAOMI(sizes | {f"dec{2**level}_dim": 128 for level in range(5)} | {"cuda": DEVICE.type == "cuda"}).to(
+        DEVICE
+    )
+
+    def run() -> None:
+        for _ in range(samples // batch):
+            seen = (torch.rand(length, 1, 1, 1, device=DEVICE) < 0.06).index_fill(0, torch.tensor([0]), True)
+            model.sample(
+                list(
+                    seen * torch.cat([torch.ones(length, 1, batch, 1), torch.randn(length, 1, batch, 2)], 3).to(DEVICE)
+                )
+            )
+
+    return {"per_second": samples / seconds(run, 5 if shared else 1), "batch": batch}
+
+
 if __name__ == "__main__":
     result = globals()[sys.argv[1]](*map(int, sys.argv[2:]))
     resident = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

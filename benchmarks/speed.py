@@ -1,8 +1,9 @@
-"""Our throughput beside PyPOTS, pytorchts and the authors' SSSD: paper sizes, float32, random weights.
+"""Our throughput beside PyPOTS, pytorchts and the authors' code: paper sizes, float32, random weights.
 
 Each measurement runs in a fresh process, so that compile time and peak memory are its own. The peers need
 `pip install torch pypots` and `pip install --no-deps pytorchts`. SSSD's needs SSSD_SOURCE, a checkout of
-github.com/AI4HealthUOL/SSSD, and `pip install opt_einsum pytorch_lightning wandb`.
+github.com/AI4HealthUOL/SSSD, and `pip install opt_einsum pytorch_lightning wandb`. Likewise NAOMI_SOURCE
+(github.com/felixykliu/NAOMI) and DIFFUSION_TS_SOURCE (github.com/Y-debug-sys/Diffusion-TS, with einops and PyYAML).
 """
 
 import argparse
@@ -11,9 +12,11 @@ import json
 import subprocess
 import sys
 import time
+import timeit
+from collections.abc import Callable
 from typing import Any
 
-from benchmarks.common import print_header, print_row
+from benchmarks.common import dataset, print_header, print_row
 
 HORIZON = 24
 # Title: our measurement and the peer's, each a function's name and its arguments.
@@ -25,6 +28,10 @@ CASES = {
     "TimeGrad, 370 series, DDPM": ("sampling timegrad 3 370 100 ddpm", "timegrad 100 370 3"),
     "SSSD 100 × 14, 5 steps of DDPM, 50 paths": ("sampling sssd 100 14 50 ddpm 5", "sssd 50 5"),
     "SSSD 100 × 14, 5 steps of DDPM, 1 path": ("sampling sssd 100 14 1 ddpm 5", "sssd 1 5"),
+    "Generator, 10,000 windows of 24 × 7": ("generation 10000", "diffusion_ts 512"),
+    "NAOMI, 64 × 200 steps, a mask each": ("naomi 64 200 0", "naomi 64 200 0"),
+    "NAOMI, 64 × 200 steps, one mask": ("naomi 64 200 1", "naomi 64 200 1"),
+    "NAOMI, 64 × 2,000 steps, one mask": ("naomi 64 2000 1", "naomi 64 2000 1"),
     "CSDI update, batch 16": ("csdi_update 16", "csdi_update 16"),
 }
 
@@ -35,6 +42,35 @@ def sampling(model: str, steps: str, channels: str, samples: str, sampler: str, 
     sizes = {"time": int(steps), "channels": int(channels), "samples": int(samples)}
     result = tasks.bench(model, **sizes, sampler=sampler, sampling_steps=int(calls) if calls else None)
     return result | {"per_second": result["trajectories_per_second"]}
+
+
+def throughput(draw: Callable[[], object], count: int) -> dict[str, Any]:
+    from tsdiff_jax.tasks.bench import peak_bytes
+
+    first, *others = timeit.repeat(draw, number=1, repeat=4)
+    return {"per_second": count / min(others), "compile_seconds": first - min(others), "peak_bytes": peak_bytes()}
+
+
+def generation(samples: str) -> dict[str, Any]:
+    """Through the task, at the default size for ETTh1. The time does not depend on the weights."""
+    import tsdiff_jax as td
+
+    generator = td.Generator(24, train_steps=0, quiet=True).fit(dataset("etth1"))
+    return throughput(lambda: generator.sample(int(samples)).values, int(samples))
+
+
+def naomi(samples: str, length: str, shared: str) -> dict[str, Any]:
+    import jax
+    import numpy as np
+
+    from tsdiff_jax import models, series
+
+    rng, shape = np.random.default_rng(0), (int(samples), int(length), 2)
+    seen = np.broadcast_to(rng.random((1 if int(shared) else shape[0], shape[1], 1)) < 0.06, shape)
+    windows = series.Window(rng.normal(size=shape).astype("f"), seen, ~seen, np.zeros(shape[:2], "f"))
+    model = models.NAOMI(64, 2, 128, stochastic=False, partial=False, anchored=False)
+    params = model.init(jax.random.key(0), jax.tree.map(lambda leaf: leaf[0], windows))
+    return throughput(lambda: models.sample_paths(model, params, windows, num_samples=1, chunk=32), shape[0])
 
 
 def csdi_update(batch: str) -> dict[str, Any]:

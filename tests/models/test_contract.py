@@ -21,6 +21,8 @@ MODELS = {
     "timegrad-horizon": models.TimeGradHorizon(**SMALL_RECURRENT, encoder="lstm"),
     "sssd": models.SSSD(width=4, blocks=2, state_size=4, first_stage=models.Echo(5)),
     "residual": models.Residual(models.RefinedConditional(width=4), width=4),
+    "naomi": models.NAOMI(4, head_width=4, stride=2),
+    "dhs": models.DHS(models.HiddenState(11.0, size=4, width=4, memory=2, steps=4, solver="heun"), width=4),
     "residual-forecaster": models.ResidualForecaster(models.LearnedForecast(HORIZON, 9, (4,), width=8), width=4),
 }
 VARIANTS = {
@@ -47,6 +49,12 @@ def make_window(under_mask=np.nan):
 WINDOW = make_window()
 
 
+def sample_of(model):
+    return (
+        functools.partial(model.sample, sampler=SAMPLER) if isinstance(model, models.DiffusionModel) else model.sample
+    )
+
+
 @functools.cache
 def set_up(name):
     """Return the model, weights with no layer left at zero, and its compiled draw."""
@@ -58,7 +66,7 @@ def set_up(name):
         )
     if name == "residual":
         params["first_stage"]["drive"] += 0.3
-    return model, params, jax.jit(functools.partial(model.sample, sampler=SAMPLER))
+    return model, params, jax.jit(sample_of(model))
 
 
 @pytest.mark.parametrize("name", MODELS | VARIANTS)
@@ -92,7 +100,7 @@ def test_vmap_under_shard_map_equals_single_draws_and_traces_once(name):
 
     @chex.assert_max_traces(n=1)
     def many(params, keys):
-        return jax.vmap(lambda key: model.sample(params, key, WINDOW, sampler=SAMPLER))(keys)
+        return jax.vmap(lambda key: sample_of(model)(params, key, WINDOW))(keys)
 
     split, keys = jax.P(parallel.AXIS), jax.random.split(KEY, 4)
     sharded = jax.jit(jax.shard_map(many, mesh=parallel.mesh(), in_specs=(jax.P(), split), out_specs=split))
@@ -107,7 +115,7 @@ def test_the_gradient_through_sampling_matches_a_finite_difference(name):
     def scaled(factor):
         return params | {"network": jax.tree.map(lambda leaf: leaf * factor, params["network"])}
 
-    slope = jax.jit(jax.grad(lambda factor: model.sample(scaled(factor), KEY, WINDOW, sampler=SAMPLER).sum()))(1.0)
+    slope = jax.jit(jax.grad(lambda factor: sample_of(model)(scaled(factor), KEY, WINDOW).sum()))(1.0)
     above, below = (np.asarray(draw(scaled(1 + step), KEY, WINDOW), float).sum() for step in (1e-3, -1e-3))
     assert slope == pytest.approx((above - below) / 2e-3, rel=0.05)
 

@@ -17,6 +17,7 @@ Level = Annotated[list[float] | None, _option("Results", "An interval, in per ce
 Quantiles = Annotated[list[str] | None, _option("Results", "Quantiles to add, such as 0.1,0.9.")]
 Samples = Annotated[int, _option("Results", "Paths to draw.", show_default=True)]
 Plot = Annotated[Path | None, _option("Results", "Draw a chart: PNG, SVG or PDF.")]
+Plane = Annotated[str | None, _option("Results", "Make that chart one of paths in the plane of two columns: X,Y.")]
 Paths = Annotated[Path | None, _option("Results", "Write every sampled value to this file.")]
 Json = Annotated[bool, _option("Results", "Print JSON, for programs.", "--json")]
 Quiet = Annotated[bool, _option("Results", "Print nothing but results and errors.", "--quiet", "-q")]

@@ -12,6 +12,7 @@ from tsdiff_jax.cli import parsing
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.folders import cache_folder
 from tsdiff_jax.tables.cells import as_key
+from tsdiff_jax.tables.columns import positions
 from tsdiff_jax.tasks import recipes, saving
 from tsdiff_jax.tasks.samples import interval_quantiles
 from tsdiff_jax.tasks.task import check_request
@@ -163,6 +164,13 @@ class Run:
     def _fit(self, task: Any, table: pd.DataFrame, **inputs: Any) -> Any:
         if "load" not in self._given:
             task.check(table, num_samples=self._drawing["num_samples"], constraints=self._constraints, **inputs)
+        if "plane" in self._given:
+            names, schema = (
+                parsing.split([self._given["plane"]]),
+                task.schema if "load" in self._given else task.read(table)[0],
+            )
+            if "plot" not in self._given or len(positions(schema.targets, names, "plotted")) % 2:
+                raise InputError("--plane takes pairs of columns, as in --plane x,y, and needs --plot FILE.")
         self._describe(task, table)
         return task if "load" in self._given else task.fit(table)
 
@@ -175,7 +183,10 @@ class Run:
             task.save(given["save"])
         if "paths" in given:
             tables.write_table(samples.paths_frame(), given["paths"])
-        if "plot" in given:
+        if "plane" in given:
+            names = parsing.split([given["plane"]])
+            self._write_plot(samples[samples.ids[0]].plot_plane(names[::2], names[1::2]))
+        elif "plot" in given:
             self._write_plot((plot or samples.plot)())
         tables.write_table(result, given.get("output"))
         if written := [str(given[name]) for name in ("output", "plot", "paths", "save") if name in given]:

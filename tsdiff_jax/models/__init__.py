@@ -22,6 +22,7 @@ from tsdiff_jax.models.drawing import sample_paths
 from tsdiff_jax.models.echo import Echo
 from tsdiff_jax.models.first_stage import FirstStage, Guess, Interpolation, Standardiser
 from tsdiff_jax.models.likelihood import log_likelihood
+from tsdiff_jax.models.naomi.model import NAOMI
 from tsdiff_jax.models.residual.copula import Copula
 from tsdiff_jax.models.residual.forecast_stage import LearnedForecast
 from tsdiff_jax.models.residual.forecaster import ResidualForecaster
@@ -36,6 +37,7 @@ from tsdiff_jax.models.timegrad.model import TimeGrad
 __all__ = [
     "CSDI",
     "DHS",
+    "NAOMI",
     "SSSD",
     "ClassifyingModel",
     "ClosedForm",

@@ -83,6 +83,8 @@ class Descent:
             saves repeating costly work that this stage does not change.
         cells: about how many values that pool's windows hold.
         pace: multiplies the learning rate.
+        paces: multiply it again for each of `moves`.
+        judged: validation may stop it early. A contest between two losses has nothing to judge.
         decay: multiplies the weight decay.
         rows: "all" adds the held-out windows, and so gives up early stopping. It then takes at most a quarter of
             the updates that proved useful in the descent before.
@@ -94,6 +96,8 @@ class Descent:
     prepare: Callable[[Params, Window, Array], Any] | None = None
     cells: int = 1_000_000
     pace: float = 1.0
+    paces: tuple[float, ...] | None = None
+    judged: bool = True
     decay: float = 1.0
     rows: Rows = "learned"
 

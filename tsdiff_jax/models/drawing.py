@@ -68,6 +68,8 @@ def sample_paths(
         raise InputError(
             f"The number of samples must be positive and the seed in [0, 2^32), got {num_samples} and {seed}."
         )
+    if num_samples > 1 and getattr(model, "deterministic", False):
+        raise InputError(f"This {type(model).__name__} gives one answer and no spread. Ask for num_samples=1.")
     windows = jax.device_get(windows)
     count, steps, _ = windows.values.shape
     labels = np.column_stack([np.full(count, seed), np.arange(count) if labels is None else labels]).astype(np.uint32)

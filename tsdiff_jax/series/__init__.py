@@ -15,12 +15,13 @@ from tsdiff_jax.series.masks import (
 from tsdiff_jax.series.neighbours import interpolate, last_observed, next_observed
 from tsdiff_jax.series.scaling import Scaler
 from tsdiff_jax.series.seasons import find_seasons
-from tsdiff_jax.series.simulators import hourly_load, lorenz63, lorenz96, periodic
+from tsdiff_jax.series.simulators import WALL, billiards, hourly_load, lorenz63, lorenz96, periodic
 from tsdiff_jax.series.whole import Series
 from tsdiff_jax.series.window import LabelledWindow, Window, stack
 
 __all__ = [
     "NAMED_MASKS",
+    "WALL",
     "BlockMask",
     "HistoricalMask",
     "HorizonMask",
@@ -33,6 +34,7 @@ __all__ = [
     "Scaler",
     "Series",
     "Window",
+    "billiards",
     "find_seasons",
     "hourly_load",
     "interpolate",

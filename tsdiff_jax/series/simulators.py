@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+WALL = 0.8828  # of the billiard table, for the ball's centre
+
 
 class Labelled(NamedTuple):
     """`values` are `(series, time, channel)`, with NaN at the times that were dropped."""
@@ -25,6 +27,14 @@ def hourly_load(length: int, *, channels: int = 3, seed: int = 0) -> np.ndarray:
     for step in range(1, length):
         noise[step] += 0.9 * noise[step - 1]
     return rng.uniform(10, 30, channels) * (4 + cycles + noise)
+
+
+def billiards(count: int, length: int = 200, *, seed: int = 0) -> np.ndarray:
+    """Return `(count, length, 2)` positions of a ball that keeps its speed and is mirrored at ±`WALL`."""
+    rng = np.random.default_rng(seed)
+    start, angle = rng.uniform(-WALL, WALL, (count, 1, 2)), rng.uniform(0, 2 * np.pi, (count, 1, 1))
+    velocity = rng.uniform(0.0018, 0.1075, (count, 1, 1)) * np.concatenate([np.cos(angle), np.sin(angle)], axis=2)
+    return np.abs((start + np.arange(length)[:, None] * velocity - WALL) % (4 * WALL) - 2 * WALL) - WALL
 
 
 def periodic(count: int, *, seed: int = 0) -> Labelled:

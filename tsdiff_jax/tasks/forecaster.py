@@ -208,7 +208,7 @@ class Forecaster(Task):
         target[history : history + ahead] = True
         return whole.window(target)
 
-    def _notes(self, shape: Shape, recipe: Recipe) -> dict[str, Any]:
+    def _notes(self, items: Sequence[Item], shape: Shape, recipe: Recipe) -> dict[str, Any]:
         return {"span": shape.timing.span(recipe.length, 0.95)} if shape.timing else {}
 
 

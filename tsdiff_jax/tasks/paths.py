@@ -75,7 +75,8 @@ class Paths:
         """Return `(level, time, channel)`."""
         if not all(0 <= level <= 1 for level in levels):
             raise InputError(f"Quantiles lie between 0 and 1, got {list(levels)}.")
-        return self._by_cell(lambda drawn: np.quantile(drawn, levels, axis=0, method=method), len(levels))
+        said = np.where((len(self.draws) > 1) | np.equal(levels, 0.5), 1, np.nan)[:, None]  # one path is no interval
+        return self._by_cell(lambda drawn: said * np.quantile(drawn, levels, axis=0, method=method), len(levels))
 
     def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the flat positions of some drawn cells, and their `(sample, cell)` values in the data's units."""

@@ -10,9 +10,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Schema
 from tsdiff_jax.tables.cells import as_key
-from tsdiff_jax.tables.columns import Label, Table, positions
+from tsdiff_jax.tables.columns import Label, Names, Table, positions
 from tsdiff_jax.tasks.paths import Paths
 
 _MOST_PANELS = 8
@@ -116,4 +117,22 @@ def plot_beside(real: np.ndarray, made: np.ndarray, columns: Sequence[Label]) ->
             cloud.plot(*components @ (flat - centre).T, ".", color=colour, alpha=0.3, markersize=3, label=name)
         cloud.set(xlabel="first principal component", ylabel="second")
         cloud.legend(frameon=False, markerscale=4)
+    return figure
+
+
+def plot_plane(item: Paths, schema: Schema, truth: Table | None, x: Names, y: Names, paths: int) -> Figure:
+    across, up = (positions(schema.targets, names, "plotted") for names in (x, y))
+    if len(across) != len(up):
+        raise InputError(f"Each agent needs an x and a y, but there are {len(across)} and {len(up)}.")
+    real = [] if truth is None else replace(schema, known=(), past=(), static=()).split(truth)
+    layers = [(path, "-", _COLOUR, 0.6, "paths") for path in item.values(slice(paths))]
+    layers += [(own.values, "--", "tab:red", 1, "truth") for own in real if as_key(own.id) == as_key(item.id)]
+    layers.append((item.given if item.before is None else item.before.values, "o", "black", 1, "observed"))
+    figure, axis = plt.subplots(figsize=(6, 6), layout="constrained")
+    named = {}
+    for values, style, colour, alpha, label in layers:
+        lines = axis.plot(values[:, across], values[:, up], style, color=colour, alpha=alpha, linewidth=1, markersize=4)
+        named[label] = lines[0]
+    axis.set_aspect("equal", "datalim")
+    figure.legend(named.values(), named.keys(), loc="outside upper center", ncols=len(named), frameon=False)
     return figure

@@ -104,8 +104,21 @@ def _diffwave(shape: Shape) -> Recipe:
     return recipe._replace(model=replace(recipe.model, state_size=None, blocks=blocks))
 
 
+def _naomi(shape: Shape) -> Recipe:
+    whole = not shape.horizon and shape.longest <= 256 and shape.rows >= 10 * shape.longest
+    length = shape.window(shape.longest if whole else int(np.clip(4 * shape.cycle, 64, 256)))
+    if shape.horizon:
+        length = shape.history(int(np.clip(2 * max(shape.cycle, shape.horizon), 32, 512))) + shape.horizon
+    stride = 1 << (int(np.clip((shape.horizon or length // 2) // 2, 1, 16)).bit_length() - 1)
+    model = models.NAOMI(int(np.clip(2 * shape.channels, 48, 128)), stride=stride)
+    settings = Settings(
+        updates_for(2000, shape), batch_for(3200, length, most=32), learning_rate=4e-3, validation_windows=128
+    )
+    return Recipe(model, length, settings, shared_scale=whole)
+
+
 def _copula(shape: Shape) -> models.Copula:
-    return models.Copula(min(3 * shape.rows * shape.generated * shape.channels, 12_000_000))
+    return models.Copula(min(max(3 * shape.rows, 8000) * shape.generated * shape.channels, 12_000_000))
 
 
 def _generator_updates(most: int, shape: Shape) -> int:
@@ -142,9 +155,9 @@ _WHOLE_WINDOW = {"csdi": _csdi, "sssd": _sssd, "diffwave": _diffwave}
 _CONTINUOUS = {"dhs"}
 _RECURRENT = {"timegrad": (models.TimeGrad, 2000), "timegrad-horizon": (models.TimeGradHorizon, 3000)}
 RECIPES: dict[Job, dict[str, Callable[[Shape], Recipe]]] = {
-    "forecast": {"residual": _residual_forecaster, **_WHOLE_WINDOW, "dhs": dhs_recipes.regressor}
+    "forecast": {"residual": _residual_forecaster, **_WHOLE_WINDOW, "naomi": _naomi, "dhs": dhs_recipes.regressor}
     | {name: _recurrent(*parts) for name, parts in _RECURRENT.items()},
-    "fill gaps": {"residual": _residual_imputer, **_WHOLE_WINDOW, "dhs": dhs_recipes.regressor},
+    "fill gaps": {"residual": _residual_imputer, **_WHOLE_WINDOW, "naomi": _naomi, "dhs": dhs_recipes.regressor},
     "classify": {"dhs": dhs_recipes.classifier},
     "generate": {"residual": _residual_generator}
     | {name: _on_copula(recipe) for name, recipe in _WHOLE_WINDOW.items()}
@@ -187,7 +200,9 @@ def find_recipe(model: Any, job: Job, shape: Shape) -> Recipe:
     if isinstance(model, str):
         return RECIPES[job][model.lower()](shape)
     if not isinstance(model, models.ForecastOnly):
-        return RECIPES[job]["dhs" if shape.timing else "csdi"](shape)._replace(model=model)
+        return RECIPES[job][
+            "dhs" if shape.timing else "naomi" if isinstance(model, models.NAOMI) and job != "generate" else "csdi"
+        ](shape)._replace(model=model)
     if shape.context:
         raise InputError(f"{type(model).__name__} sets how far it looks back itself. Leave context out.")
     return Recipe(model, model.history + model.horizon, Settings())

@@ -10,7 +10,7 @@ import pandas as pd
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Schema
 from tsdiff_jax.tables.cells import as_key
-from tsdiff_jax.tables.columns import Label, Table, listing
+from tsdiff_jax.tables.columns import Label, Names, Table, listing
 from tsdiff_jax.tasks.paths import Paths
 from tsdiff_jax.tasks.questions import Questions
 
@@ -103,6 +103,12 @@ class Samples(Questions):
         from tsdiff_jax.tasks.plots import plot_samples  # Matplotlib is slow to import
 
         return plot_samples(self.paths, self._schema, truth, columns, paths)
+
+    def plot_plane(self, x: Names, y: Names, truth: Table | None = None, *, paths: int = 5) -> "Figure":
+        """Draw one item's paths in the plane, with its observed points. `x` and `y` name a column for each agent."""
+        from tsdiff_jax.tasks.plots import plot_plane
+
+        return plot_plane(self._only, self._schema, truth, x, y, paths)
 
     @property
     def _only(self) -> Paths:

@@ -182,7 +182,13 @@ class Task:
             )
         history = self._history(items, recipe)
         self._state = Fitted(
-            schema, units, limits, recipe._replace(settings=settings), trained, history, self._notes(shape, recipe)
+            schema,
+            units,
+            limits,
+            recipe._replace(settings=settings),
+            trained,
+            history,
+            self._notes(items, shape, recipe),
         )
 
     def unfitted(self) -> Self:
@@ -224,7 +230,7 @@ class Task:
     def _history(self, items: Sequence[Item], recipe: Recipe) -> tuple[Item, ...]:
         return ()
 
-    def _notes(self, shape: Shape, recipe: Recipe) -> dict[str, Any]:
+    def _notes(self, items: Sequence[Item], shape: Shape, recipe: Recipe) -> dict[str, Any]:
         return {}
 
     def _calendar(self, schema: Schema, index: pd.Index) -> np.ndarray:

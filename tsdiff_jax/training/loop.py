@@ -89,13 +89,13 @@ def train(
             if sources:
                 params = stage.fit(params, draw_windows(sources, stage_key, stage.cells))
         elif budget and sources:
-            judges = _sources("held out", examples, validation) if stage.rows == "learned" else []
+            judges = _sources("held out", examples, validation) if stage.judged and stage.rows == "learned" else []
             learned = _prepared(stage, params, sources, stage_key, stage.cells)
             judged = _prepared(stage, params, judges, stage_key, settings.validation_windows * window.values.size)
             # Without the seed, which arrives as a key, runs that differ only in it share their compiled code.
             rate, decay = stage.pace * settings.learning_rate, stage.decay * settings.weight_decay
             its_settings = replace(settings, seed=0, learning_rate=rate, weight_decay=decay)
-            updater = Updater(stage.loss, stage.moves or tuple(params), its_settings, budget, chunk)
+            updater = Updater(stage.loss, stage.moves or tuple(params), its_settings, budget, chunk, stage.paces)
             report = functools.partial(_report, on_progress, int(budgets[:number].sum()))
             folder = Path(run, f"stage_{number}") if run else None
             (params, *losses), useful = _descend(updater, params, learned, judged, stage_key, folder, report)

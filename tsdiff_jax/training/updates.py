@@ -41,6 +41,7 @@ class Updater:
     settings: Settings
     updates: int
     chunk: int  # the most windows that a device takes at once
+    paces: tuple[float, ...] | None = None  # a factor on the changes of each of `moves`
 
     def start(self, params: Params) -> Weights:
         flat = ravel_pytree({name: params[name] for name in self.moves})[0]
@@ -54,7 +55,13 @@ class Updater:
         self, weights: Weights, params: Params, examples: Examples, key: Array, first: int, stop: int
     ) -> Weights:
         """Run updates `first` to `stop`. Each batch follows from `key` and the update's number alone."""
-        optimiser = self.settings.optimiser(self.updates)
+        optimiser, paces = self.settings.optimiser(self.updates), jnp.ones(())
+        if self.paces:
+            filled = (
+                jax.tree.map(functools.partial(jnp.full_like, fill_value=pace), params[name])
+                for name, pace in zip(self.moves, self.paces, strict=True)
+            )
+            paces = ravel_pytree(dict(zip(self.moves, filled, strict=True)))[0]
 
         def update(number: Array, weights: Weights) -> Weights:
             def objective(keys: Array, counted: Array) -> Any:
@@ -64,7 +71,7 @@ class Updater:
 
             loss, gradient = self._mean_over_batch(objective, jax.random.fold_in(key, number), self.settings.batch_size)
             change, optimiser_state = optimiser.update(gradient, weights.optimiser, weights.current)
-            current: Any = optax.apply_updates(weights.current, change)
+            current: Any = optax.apply_updates(weights.current, paces * change)
             decay = jnp.minimum(self.settings.average_decay, (1 + number) / (10 + number))
             averaged = decay * weights.averaged + (1 - decay) * current
             return Weights(current, averaged, optimiser_state, weights.losses.at[number].set(loss))

@@ -15,6 +15,7 @@ from tsdiff_jax.models.inputs import covariate_features
 from tsdiff_jax.series import Window
 
 _KNOTS, _WIDEST = 33, 3.2
+_SURE = 2.3
 _LEAST_SLOPE = 1e-3  # spreads a repeated value just enough to be told apart in float32
 _JITTER = 1e-6
 
@@ -72,6 +73,17 @@ class Copula:
 
     def truth(self, params: Params, key: Array, window: Window) -> Array:
         return _untie(params["first_stage"], key, window.truth)
+
+    def match_draws(self, params: Params, drawn: np.ndarray) -> Params:
+        """Move the knots so that a model which drew these windows gives each channel the data's distribution."""
+        fitted, rows = params["first_stage"], np.sort(drawn.reshape(-1, drawn.shape[2]), axis=0)
+        ranks = np.transpose([np.searchsorted(*pair) for pair in zip(rows.T, fitted["values"].T, strict=True)])
+        reached = np.vectorize(NormalDist().inv_cdf)((ranks + 0.5) / (len(rows) + 1))
+        # Few windows reach the outer knots, so those move as the last sure ones do.
+        sure, scores = np.abs(fitted["scores"]) < _SURE, fitted["scores"]
+        moved = np.transpose([scores + np.interp(scores, scores[sure], (own - scores)[sure]) for own in reached.T])
+        values = _to_values(fitted, 0.95 * moved + 0.05 * scores[:, None])
+        return params | {"first_stage": fitted | {"values": np.asarray(values, np.float32)}}
 
     def _fit(self, params: Params, windows: Window) -> Params:
         complete = ~np.isnan(windows.values).any(axis=(1, 2))

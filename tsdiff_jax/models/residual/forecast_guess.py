@@ -10,6 +10,8 @@ from tsdiff_jax.models.contract import Params
 from tsdiff_jax.models.marginals import Marginals
 from tsdiff_jax.models.residual.regression import matrix_power, pairwise_correlation, shrunk_correlation
 
+_MOST_WHITENED_VARIANCE = 1.5
+
 
 class ForecastGuess(NamedTuple):
     """Standardises the horizon: cell by cell, then over time, then across channels.
@@ -68,6 +70,11 @@ def fit_correlation(normal: np.ndarray, weight: np.ndarray, evidence: float) -> 
     overlap = np.sqrt(variance).T @ np.sqrt(variance) / horizon
     at_once = pairwise_correlation(normal.reshape(-1, channels), weight.reshape(-1, channels))
     across = shrunk_correlation(np.clip(at_once / overlap, -1, 1), np.clip(channels / (4 * evidence), 0.002, 0.5))
+    # Slow errors are shared more than quick ones. Whitening must not blow the quick ones up for the denoiser.
+    sizes, directions = np.linalg.eigh(across)
+    quick = (modes.T @ (normal * (weight > 0)) / np.sqrt(variance)).reshape(-1, channels) @ directions
+    floor = (quick**2).sum(axis=0) / max((weight > 0).sum() / channels, 1) / _MOST_WHITENED_VARIANCE
+    across = shrunk_correlation((directions * np.maximum(sizes, floor)) @ directions.T, 0)
     fitted = {
         "modes": modes,
         "spectrum": np.sqrt(variance),

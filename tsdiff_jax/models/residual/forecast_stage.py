@@ -29,6 +29,7 @@ from tsdiff_jax.series import Window
 _PAST_STEPS = 24  # that the network reads
 _PAST_CANDIDATES = 8  # steps times columns, that the regression reads
 _LARGEST_INPUT = 10.0
+_WILDEST = 4.0  # of a standardised error
 _USUAL_UNREST = 0.15
 
 
@@ -119,8 +120,12 @@ class LearnedForecast:
         )
 
     def truth(self, params: Params, key: Array, window: Window) -> Array:
-        median = self.guess(params, window).marginals.median
-        return jnp.where(window.scored[-self.horizon :], window.values[-self.horizon :], median)
+        """One wild cell is clipped here, before whitening can spread it over all the others."""
+        marginals = self.guess(params, window).marginals
+        values = window.truth[-self.horizon :].clip(
+            *(marginals.decode(jnp.array(end)) for end in (-_WILDEST, _WILDEST))
+        )
+        return jnp.where(window.scored[-self.horizon :], values, marginals.median)
 
     def _example(self, params: Params, window: Window, number: Array) -> _Example:
         linear = self._linear(params["first_stage"], window)
@@ -205,7 +210,7 @@ class LearnedForecast:
 
     def _weighted_errors(self, params: Params, window: Window, number: Array) -> tuple[Array, Array]:
         guess = self.guess(params, window)
-        errors = jnp.clip(guess.marginals.encode(window.truth[-self.horizon :]), -4, 4)
+        errors = jnp.clip(guess.marginals.encode(window.truth[-self.horizon :]), -_WILDEST, _WILDEST)
         fresh = window.observed[-self.horizon - 1]  # a stale history's errors are more alike than usual
         return errors, guess.weight * (window.scored[-self.horizon :] & fresh)
 

@@ -19,7 +19,7 @@ from tsdiff_jax.models.residual.model import Residual, View, typical_size
 from tsdiff_jax.models.residual.network import neighbours
 from tsdiff_jax.series import Window
 
-_STRETCHES = 0.95, 1.5
+_STRETCHES = 0.85, 1.5
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from tsdiff_jax import diffusion
+from tsdiff_jax import diffusion, parallel
 from tsdiff_jax.diffusion import Level, Network, Process, Sampler
-from tsdiff_jax.models.contract import Footprint, Params
+from tsdiff_jax.models.contract import ClosedForm, Footprint, Params, Stage
 from tsdiff_jax.models.inputs import covariate_features
 from tsdiff_jax.models.residual.copula import Copula
 from tsdiff_jax.models.whole_window import WholeWindowDiffusion
@@ -35,7 +36,7 @@ class StepDenoiser(nn.Module):
             hidden = Dense(self.width)(jnp.hstack([padded[:-2], normal, padded[2:]]))
             hidden += Dense(self.width, use_bias=False)(normal.mean(axis=0)) + bias
             x += Dense(self.width)(nn.relu(hidden) * (1 + gain))
-        offset, gain = jnp.split(Dense(2 * noisy.shape[1], "zero", zero_bias=True)(x), 2, axis=1)
+        offset, gain = jnp.split(Dense(2 * noisy.shape[1], "zero", zero_bias=True, name="output")(x), 2, axis=1)
         return offset + gain * noisy
 
 
@@ -66,6 +67,9 @@ class ResidualGenerator(WholeWindowDiffusion):
         network = {"level": level["params"], "denoiser": denoiser["params"]}
         return self._init_first_stage(keys[2], window, None) | {"network": network}
 
+    def stages(self) -> tuple[Stage, ...]:
+        return *super().stages(), ClosedForm(self._match_draws, min(self.first_stage.cells, 4_000_000))
+
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
         truth_key, noise_key = jax.random.split(key)
         scored = window.scored & (window.observed | window.scored).all()
@@ -78,6 +82,16 @@ class ResidualGenerator(WholeWindowDiffusion):
     def footprint(self, window: Window) -> Footprint:
         activation = 4 * self.width * len(window.values)
         return Footprint(activation, activation, sharing=32, training_sharing=32)
+
+    def _match_draws(self, params: Params, windows: Window) -> Params:
+        """The few cells that set a window's level count for little in the loss, so their law is put right last."""
+        if not params["network"]["denoiser"]["output"]["kernel"].any():
+            return params
+        blank = windows.replace(observed=np.zeros_like(windows.observed), target=np.ones_like(windows.target))
+        return self.first_stage.match_draws(params, parallel.map_windows(self._draw, params, blank))
+
+    def _draw(self, params: Params, window: Window, number: Array) -> Array:
+        return self.sample(params, jax.random.key(number), window)
 
     def _network(self, params: Params, window: Window, guess: Any) -> Network:
         weights, side = params["network"], _side(window)

@@ -1,0 +1,217 @@
+"""The model, and its stages of training."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tsdiff_jax.diffusion import masked_mean
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.models.contract import ClosedForm, Descent, Footprint, Params, Stage
+from tsdiff_jax.models.first_stage import step_variance
+from tsdiff_jax.models.inputs import check_inputs, covariate_features, record_inputs
+from tsdiff_jax.models.naomi import network
+from tsdiff_jax.models.naomi.critic import Critic
+from tsdiff_jax.models.naomi.decoding import Cells, decode
+from tsdiff_jax.series import Window
+from tsdiff_jax.series.neighbours import Neighbour
+
+_FOOLED = np.log(0.8 / 0.2).item()  # the logit beyond which the generator waits for the critic
+
+
+@dataclass(frozen=True)
+class NAOMI:
+    """Draws a point near the middle of each gap, takes it as known, and goes on at a finer scale.
+
+    Args:
+        width: of the GRUs.
+        layers: in each of them.
+        head_width: of each stride's head.
+        stride: the longest, a power of two. 1 gives SingleRes.
+        stochastic: the heads give a spread. Otherwise the model gives one answer, and ends by free running.
+        partial: a third GRU shows the heads a step's own observed channels. Without it steps must be whole or empty.
+        looks_ahead: use the backward GRU and the next known value.
+        anchored: the heads correct the line between the nearest known values, in units of a random walk's spread.
+        adversary: end by training against a critic that scores each "step" or each "sequence".
+        generator_pace: the heads' and the GRUs' learning rate in that stage, as a share of the critic's.
+    """
+
+    width: int = 64
+    layers: int = 1
+    head_width: int = 64
+    stride: int = 16
+    stochastic: bool = True
+    partial: bool = True
+    looks_ahead: bool = True
+    anchored: bool = True
+    adversary: Literal["step", "sequence"] | None = None
+    generator_pace: float = 0.02
+
+    def __post_init__(self) -> None:
+        if self.stride < 1 or self.stride & (self.stride - 1):
+            raise InputError(f"stride must be a power of two, got {self.stride}.")
+        if self.adversary not in (None, "step", "sequence") or (self.adversary and not self.stochastic):
+            raise InputError(
+                f"adversary is None, or 'step' or 'sequence' with stochastic heads; got {self.adversary!r}."
+            )
+
+    @classmethod
+    def paper(cls, **changes: Any) -> "NAOMI":
+        """Return the published basketball model."""
+        published: dict[str, Any] = {"width": 300, "layers": 2, "head_width": 200, "stride": 8, "adversary": "step"}
+        return cls(**published | {"partial": False, "anchored": False} | changes)
+
+    @classmethod
+    def forward_only(cls, adversary: Literal["step", "sequence"] = "step", **changes: Any) -> "NAOMI":
+        """Return a left-to-right GAN that is scored as MaskGAN is, for each step, or as GRUI is, for each sequence."""
+        return cls(**{"stride": 1, "looks_ahead": False, "partial": False} | changes, adversary=adversary)
+
+    @property
+    def deterministic(self) -> bool:
+        return not self.stochastic
+
+    def init(self, key: Array, window: Window) -> Params:
+        keys, channels = jax.random.split(key, 5), window.values.shape[1]
+        covariates = jax.eval_shape(covariate_features, window).shape[1]
+        masked = channels + (channels if self.partial else 1) + covariates
+        inputs = (2 + 2 * self.partial) * self.width + covariates + 4 * channels * self.anchored
+        weights = {
+            "forward": network.init_stack(
+                keys[0], (1 + self.anchored) * channels + covariates, self.width, self.layers
+            ),
+            "backward": network.init_stack(keys[1], masked, self.width, self.layers),
+            "heads": network.init_heads(
+                keys[2], self.stride.bit_length(), inputs, self.head_width, (1 + self.stochastic) * channels
+            ),
+        }
+        if self.partial:
+            weights["masked"] = network.init_stack(keys[3], masked, self.width, self.layers)
+        params = {"inputs": record_inputs(window), "step_size": jnp.ones(channels), "network": weights}
+        if self.adversary:
+            params["critic"] = Critic(self.width).init(keys[4], window.shown, params["step_size"])["params"]
+        return params
+
+    def stages(self) -> tuple[Stage, ...]:
+        stages = ClosedForm(self._measure), Descent(self.loss, ("network",))
+        if not self.stochastic:
+            return *stages, Descent(self._free_running_loss, ("network",), share=0.5, pace=0.3)
+        if not self.adversary:
+            return stages
+        warm_up = Descent(self._adversarial_loss, ("critic",), share=0.1, pace=0.5, judged=False)
+        contest = Descent(
+            self._adversarial_loss, ("critic", "network"), 0.5, pace=0.5, judged=False, paces=(1.0, self.generator_pace)
+        )
+        return *stages, warm_up, contest
+
+    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
+        """Teacher forcing in the order of decoding, so with stochastic heads this is the exact likelihood."""
+        _, (mean, spread) = self._decode(params, key, window, forced=True)
+        squares = ((window.truth - mean) / spread) ** 2
+        return masked_mean(
+            squares / 2 + jnp.log(spread) if self.stochastic else jnp.sqrt(squares + 1e-4), window.scored
+        )
+
+    def sample(self, params: Params, key: Array, window: Window) -> Array:
+        if not isinstance(window.observed, jax.core.Tracer):
+            self._check_whole_steps(np.asarray(window.observed))
+        return window.complete(self._decode(params, key, window)[0])
+
+    def footprint(self, window: Window) -> Footprint:
+        activation = 4 * self.width * self.layers * self.stride
+        return Footprint(activation, activation, sharing=32, training_sharing=32)
+
+    def cells(self, params: Params) -> Cells:
+        """Return the three steps that `decode` runs. A row is (features for the head, covariates, noise, truth)."""
+        weights, step_size = params["network"], jax.lax.stop_gradient(params["step_size"])
+
+        def forward(states: Array, values: Array, before: Array, row: Any) -> Array:
+            changes = [jnp.arcsinh((values - before) / step_size)] * self.anchored
+            return network.advance(weights["forward"], states, jnp.concatenate([values, *changes, row[1]]))
+
+        def backward(states: Array, values: Array, mask: Array, row: Any) -> Array:
+            return network.advance(weights["backward"], states, self._masked(values, mask, row[1]))
+
+        def head(level: Array, earlier: Array, later: Array, left: Neighbour, right: Neighbour, row: Any) -> Any:
+            features, covariates, noise, truth = row
+            line, unit, cues = jnp.zeros_like(noise), jnp.ones_like(noise), []
+            if self.anchored:
+                line, unit, cues = _bridge(left, right._replace(found=right.found & self.looks_ahead), step_size)
+            inputs = jnp.concatenate([earlier, later * self.looks_ahead, features, covariates, *cues])
+            output = network.apply_head(weights["heads"], level, inputs).reshape(-1, len(noise))
+            mean, spread = (
+                line + unit * output[0],
+                unit * (jax.nn.softplus(output[-1]) + 1e-3 if self.stochastic else 1),
+            )
+            return jnp.where(jnp.isnan(truth), mean + spread * noise, truth), (mean, spread)
+
+        return Cells(forward, backward, head)
+
+    def rows(self, params: Params, key: Array, window: Window, forced: bool = False) -> tuple[Any, Array]:
+        """Return what `cells` read at each step, and the backward states of the masked window."""
+        weights, covariates = params["network"], covariate_features(window)
+        masked = self._masked(window.shown, window.observed, covariates)
+        backward, features = network.read(weights["backward"], masked, window.live, reverse=True), masked[:, :0]
+        if self.partial:
+            features = jnp.hstack(
+                [network.read(weights["masked"], masked, window.live)[:, -1], backward[:, -1] * self.looks_ahead]
+            )
+        noise = jax.random.normal(key, window.values.shape) * self.stochastic
+        return (features, covariates, noise, jnp.where(window.scored & forced, window.values, jnp.nan)), backward
+
+    def _decode(self, params: Params, key: Array, window: Window, *, forced: bool = False) -> tuple[Array, Any]:
+        check_inputs(params["inputs"], window)
+        cells = self.cells(params)
+        if forced:  # where nobody knows the truth, the model's own draw stands in, as a constant
+            cells = cells._replace(head=functools.partial(_as_constant, cells.head))
+        return decode(cells, window, *self.rows(params, key, window, forced), self.stride)
+
+    def _masked(self, values: Array, mask: Array, covariates: Array) -> Array:
+        return jnp.concatenate([mask if self.partial else mask[..., :1], values, covariates], axis=-1)
+
+    def _free_running_loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
+        return masked_mean((self._decode(params, key, window)[0] - window.truth) ** 2, window.scored)
+
+    def _adversarial_loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
+        """Both players' losses at once. Each holds the other still, so one gradient serves both."""
+
+        def judge(critic: Params, values: Array) -> Array:
+            logits: Any = Critic(self.width).apply({"params": critic}, values, params["step_size"])
+            return logits.mean(keepdims=True) if self.adversary == "sequence" else logits
+
+        fake, still = self._decode(params, key, window)[0], jax.lax.stop_gradient
+        critic = jax.nn.softplus(-judge(params["critic"], window.truth)) + jax.nn.softplus(
+            judge(params["critic"], still(fake))
+        )
+        fooling = judge(still(params["critic"]), fake)
+        generator = jax.nn.softplus(-fooling) * (fooling.mean() < _FOOLED)
+        return (critic + generator).mean() * (window.observed | window.scored).all()
+
+    def _measure(self, params: Params, windows: Window) -> Params:
+        self._check_whole_steps(np.asarray(windows.observed))
+        if self.adversary and np.isnan(windows.values).any(axis=(1, 2)).all():
+            raise InputError(
+                "Adversarial training needs windows with no gaps, and there are none. Leave adversary out."
+            )
+        return params | {"step_size": np.sqrt(step_variance(windows))}
+
+    def _check_whole_steps(self, observed: np.ndarray) -> None:
+        if not self.partial and (observed.any(axis=-1) != observed.all(axis=-1)).any():
+            raise InputError("Some steps are observed in only some channels. That needs NAOMI(partial=True).")
+
+
+def _as_constant(head: Any, *inputs: Any) -> tuple[Array, Any]:
+    values, extras = head(*inputs)
+    return jax.lax.stop_gradient(values), extras
+
+
+def _bridge(left: Neighbour, right: Neighbour, step_size: Array) -> tuple[Array, Array, list[Array]]:
+    """Return the line between two known values, a random walk's spread around it, and what a head should know."""
+    pull_back, pull_on = (side.found / jnp.maximum(side.distance, 1) for side in (left, right))
+    pull = jnp.maximum(pull_back + pull_on, 1e-6)
+    line, unit = (pull_back * left.value + pull_on * right.value) / pull, jax.lax.rsqrt(1 + pull / step_size**2)
+    slope = (right.value - left.value) * pull_back * pull_on / pull / step_size
+    return line, unit, [line, jnp.arcsinh(slope), jnp.log(pull_on + 0.01) / 2, jnp.log(pull_back + 0.01) / 2]

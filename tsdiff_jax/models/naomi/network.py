@@ -1,0 +1,54 @@
+"""NAOMI's layers as plain arrays, because its scan calls them one cell at a time."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from tsdiff_jax.models.contract import Params
+from tsdiff_jax.nn import gru_update
+from tsdiff_jax.nn.layers import symmetric_uniform
+
+
+def init_stack(key: Array, inputs: int, width: int, layers: int) -> Params:
+    """Return the weights of stacked GRUs."""
+    shapes = {"input": (inputs, 3 * width), "between": (layers - 1, width, 3 * width)}
+    shapes |= {"state": (layers, width, 3 * width), "biases": (layers, 2, 3 * width)}
+    keys = jax.random.split(key, len(shapes))
+    return {name: symmetric_uniform(width**-0.5)(key, shapes[name]) for name, key in zip(shapes, keys, strict=True)}
+
+
+def advance(stack: Params, states: Array, inputs: Array) -> Array:
+    """Return the `(layer, width)` states after one more step."""
+    advanced: list[Array] = []
+    for layer, (state, kernel, biases) in enumerate(zip(states, stack["state"], stack["biases"], strict=True)):
+        driven = advanced[-1] @ stack["between"][layer - 1] if layer else inputs @ stack["input"]
+        advanced.append(gru_update(state, driven + biases[0], state @ kernel + biases[1]))
+    return jnp.stack(advanced)
+
+
+def read(stack: Params, inputs: Array, live: Array, *, reverse: bool = False) -> Array:
+    """Return the states after each step, `(time, layer, width)`. They stand still where it is not `live`."""
+
+    def step(states: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        states = jnp.where(row[1], advance(stack, states, row[0]), states)
+        return states, states
+
+    start = jnp.zeros_like(inputs, shape=stack["state"].shape[:2])
+    return jax.lax.scan(step, start, (inputs, live), reverse=reverse)[1]
+
+
+def init_heads(key: Array, count: int, inputs: int, width: int, outputs: int) -> Params:
+    """Return `count` networks of one hidden layer, side by side. They start at zero."""
+    law, keys = symmetric_uniform(inputs**-0.5), jax.random.split(key)
+    hidden = {"kernel": law(keys[0], (inputs, count * width)), "bias": law(keys[1], (count * width,))}
+    return hidden | {"output": jnp.zeros((count * width, outputs)), "offset": jnp.zeros((count, outputs))}
+
+
+def apply_head(heads: Params, number: Any, inputs: Array) -> Array:
+    """All heads run and one is kept, since picking weights for each sequence would break up the batched product."""
+    count = len(heads["offset"])
+    chosen = jnp.arange(len(heads["bias"])) // (len(heads["bias"]) // count) == number
+    hidden = jnp.where(chosen, jax.nn.relu(inputs @ heads["kernel"] + heads["bias"]), 0)
+    return hidden @ heads["output"] + jax.nn.one_hot(number, count) @ heads["offset"]
