@@ -56,7 +56,11 @@ def set_up(stride):
     params = model.init(KEY, series.Window.from_values(VALUES))
     params["network"] = jax.tree.map(lambda leaf: leaf + RNG.normal(0, 0.3, leaf.shape).astype("f"), params["network"])
 
+    traces = []
+
     def total(network, window):
+        traces.append(window)
+        assert len(traces) == 1, "a new mask must not compile again"
         path = model.sample(params | {"network": network}, KEY, window)
         return (path**2).sum(), path
 
@@ -81,7 +85,7 @@ def set_up(stride):
         drawn = cells.head(level, earlier, later, *sides, jax.tree.map(lambda leaf: leaf[step], rows))[0]
         return values.at[step].set(jnp.where(known[step], values[step], drawn))
 
-    return params["network"], jax.jit(jax.value_and_grad(chex.assert_max_traces(total, n=1), has_aux=True)), redraw
+    return params["network"], jax.jit(jax.value_and_grad(total, has_aux=True)), redraw
 
 
 @settings(derandomize=True, max_examples=25, deadline=None)

@@ -126,3 +126,12 @@ def test_windows_keep_each_gap_once_and_after_the_draws_that_they_read(has_gap, 
     assert (kept[has_gap] == 1).all()
     runs = "".join("x" if gap else " " for gap in has_gap).split()
     assert longest_gap(has_gap[:, None]) == max(map(len, runs), default=0)
+
+
+def test_one_wild_value_changes_no_gap_but_those_beside_it(imputer):
+    table = autoregression(8)
+    table[5000, 0], table[9000:9003] = 1e9, np.nan
+    drawn = imputer.unfitted().fit(table).impute(table, num_samples=500).values[:, 9000:9003].reshape(500, -1)
+    mean, covariance = exact_conditional(table[8990:9010])
+    np.testing.assert_allclose(drawn.mean(axis=0), mean, atol=0.8)
+    np.testing.assert_allclose(drawn.std(axis=0), covariance.diagonal() ** 0.5, rtol=1)

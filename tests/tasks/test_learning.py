@@ -1,6 +1,7 @@
 """Each model, trained for real, against a process whose answer is known."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import tsdiff_jax as td
@@ -21,7 +22,7 @@ def run(start, shocks):
 @pytest.mark.parametrize(
     ("model", "updates", "allowed"),
     [
-        ("residual", None, 1.06),
+        ("residual", None, 1.05),
         ("timegrad", 300, 1.15),
         ("timegrad-horizon", 300, 1.2),
         ("csdi", 300, 1.2),
@@ -42,3 +43,15 @@ def test_forecasts_of_a_linear_gaussian_system_are_nearly_exact(model, updates, 
         assert report.samples.sum(axis=(2, 3)).var(axis=0).mean() == pytest.approx(
             exact.sum(axis=(2, 3)).var(axis=0).mean(), rel=0.25
         )
+
+
+def test_a_future_with_two_modes_shows_both():
+    """Every eighth step the series leaves zero, upwards or downwards, and comes back."""
+    rng = np.random.default_rng(0)
+    values = np.array([0, 0, 0, 0, 1, 2, 2, 1.0]) * rng.choice([-1, 1], (600, 1)) + rng.normal(0, 0.1, (600, 8))
+    table = pd.DataFrame({"y": values.ravel(), "phase": list("abcdefgh") * 600})
+    forecaster = td.Forecaster(4, known="phase", batch_size=32, quiet=True).fit(table[:-4])
+    peaks = forecaster.predict(future=table[-4:], num_samples=1000).values[:, 1, 0]
+    down, between, up = ((np.abs(peaks - centre) < 0.5).mean() for centre in (-2, 0, 2))
+    assert min(down, up) > 0.3
+    assert between < 0.07

@@ -13,7 +13,7 @@ from tsdiff_jax.series.masks import (
     some_cells,
 )
 from tsdiff_jax.series.neighbours import interpolate, last_observed, next_observed
-from tsdiff_jax.series.scaling import Scaler
+from tsdiff_jax.series.scaling import Scaler, tame
 from tsdiff_jax.series.seasons import find_seasons
 from tsdiff_jax.series.simulators import WALL, billiards, hourly_load, lorenz63, lorenz96, periodic
 from tsdiff_jax.series.whole import Series
@@ -45,4 +45,5 @@ __all__ = [
     "periodic",
     "some_cells",
     "stack",
+    "tame",
 ]

@@ -4,6 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+_WILD = 30  # times the range of all values but the extreme hundredths
+
+
+def tame(values: np.ndarray) -> np.ndarray:
+    """Clip `(rows, channel)` values that lie far beyond all others, so that one typo cannot flatten a channel."""
+    if len(values) < 20:
+        return values
+    ordered, count = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
+    extreme = np.maximum(count // 100, 1)
+    low, high = np.take_along_axis(ordered, np.stack([extreme, count - 1 - extreme]), axis=0)
+    reach = np.where((count >= 20) & (high > low), _WILD * (high - low), np.nan)
+    return np.where(np.isnan(reach), values, values.clip(low - reach, high + reach))
+
 
 @dataclass(frozen=True)
 class Scaler:
@@ -18,7 +31,7 @@ class Scaler:
 
         A channel with fewer than `min_count` values takes both from `fallback`, and a constant one its scale.
         """
-        present = ~np.isnan(values)
+        values, present = tame(values), ~np.isnan(values)
         count = present.sum(axis=0)
         mean = np.sum(values, axis=0, where=present) / np.maximum(count, 1)
         deviation = np.sqrt(np.sum((values - mean) ** 2, axis=0, where=present) / np.maximum(count, 1))

@@ -170,7 +170,9 @@ class Task:
             Returns.of(self._log_returns, schema.targets),
         )
         whole = [self._standardise(schema, units, limits, item, item) for item in items]
-        learned, held_out = self._sources(whole, shape, recipe)
+        learned, held_out = self._sources(
+            [one._replace(values=series.tame(one.values)) for one in whole], shape, recipe
+        )
         with progress_bar("Training", settings.train_steps, quiet=self.quiet) as update:
             trained = training.train(
                 recipe.model,

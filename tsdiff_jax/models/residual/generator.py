@@ -22,12 +22,15 @@ _LEVEL_WIDTH = 32
 
 
 class StepDenoiser(nn.Module):
-    """Reads the noise and the path that it makes, step by step. It starts at zero, the answer for white noise."""
+    """Reads the noise and the path that it makes, step by step. It returns a prediction and a push on the path.
+
+    Both start at zero, the answer for white noise.
+    """
 
     width: int
 
     @nn.compact
-    def __call__(self, noisy: Array, path: Array, side: Array, level_biases: Array) -> Array:
+    def __call__(self, noisy: Array, path: Array, side: Array, level_biases: Array) -> tuple[Array, Array]:
         x = Dense(self.width)(jnp.hstack([noisy, jnp.abs(noisy), path, side]))
         x += self.param("step", nn.initializers.normal(0.1), x.shape)
         for bias, gain in level_biases.reshape(-1, 2, self.width):
@@ -36,8 +39,8 @@ class StepDenoiser(nn.Module):
             hidden = Dense(self.width)(jnp.hstack([padded[:-2], normal, padded[2:]]))
             hidden += Dense(self.width, use_bias=False)(normal.mean(axis=0)) + bias
             x += Dense(self.width)(nn.relu(hidden) * (1 + gain))
-        offset, gain = jnp.split(Dense(2 * noisy.shape[1], "zero", zero_bias=True, name="output")(x), 2, axis=1)
-        return offset + gain * noisy
+        offset, gain, push = jnp.split(Dense(3 * noisy.shape[1], "zero", zero_bias=True, name="output")(x), 3, axis=1)
+        return offset + gain * noisy, push
 
 
 @dataclass(frozen=True)
@@ -98,8 +101,10 @@ class ResidualGenerator(WholeWindowDiffusion):
         biases: Any = self._level_embedding().apply({"params": weights["level"]}, self._level_codes())
 
         def network(noisy: Array, level: Level) -> Any:
-            inputs = jnp.where(window.observed, guess.opening.clip(-6, 6), noisy), guess.scores(noisy), side
-            return StepDenoiser(self.width).apply({"params": weights["denoiser"]}, *inputs, biases[level.number])
+            path, pull_back = jax.vjp(guess.scores, noisy)
+            inputs = jnp.where(window.observed, guess.opening.clip(-6, 6), noisy), path, side, biases[level.number]
+            outputs: Any = StepDenoiser(self.width).apply({"params": weights["denoiser"]}, *inputs)
+            return outputs[0] + level.noise * pull_back(outputs[1])[0] / len(noisy) ** 0.5
 
         return network
 
