@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tsdiff_jax.tables import load_dataset, read_table
     from tsdiff_jax.tasks import (
         Bound,
+        City,
         Classifier,
         Forecaster,
         Generator,
@@ -21,12 +22,14 @@ if TYPE_CHECKING:
         Pin,
         Samples,
         Total,
+        Transfer,
         backtest,
         load,
     )
 
 __all__ = [
     "Bound",
+    "City",
     "Classifier",
     "DivergenceError",
     "Forecaster",
@@ -37,6 +40,7 @@ __all__ = [
     "Pin",
     "Samples",
     "Total",
+    "Transfer",
     "TsdiffError",
     "backtest",
     "load",

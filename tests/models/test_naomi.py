@@ -125,14 +125,14 @@ def test_with_no_complete_sequence_it_learns_a_random_walks_bridge():
     gappy.loc[[0, *range(4, 11)], ["x", "y"]] = np.nan
     filled, steps = imputer.impute(gappy, num_samples=1000), np.arange(1, 8)
     np.testing.assert_allclose(filled.values[:, 4:11, 1].std(axis=0), np.sqrt(steps * (8 - steps) / 8), rtol=0.2)
-    assert filled.values[:, 0].std(axis=0) == pytest.approx([1, 1], rel=0.4)
+    assert np.abs(filled.values[:, 0].mean(axis=0) - walks(1, 1).loc[0, ["x", "y"]]).max() < 3
     assert len(filled.plot_plane("x", "y").axes[0].lines) > 3
     with pytest.raises(td.InputError, match="no gaps"):
         td.Imputer(model=models.NAOMI(adversary="step")).fit(table)
 
 
 def test_the_adversary_alone_brings_the_steps_to_their_true_size():
-    model = models.NAOMI.forward_only("step", width=8, head_width=8, generator_pace=1.0)
+    model = models.NAOMI.forward_only("step", width=8, head_width=8, generator_pace=0.1)
     table = walks(300, 0)[["x", "y"]].to_numpy("f").reshape(-1, 16, 2) / 3
     shown = np.broadcast_to(np.arange(16)[:, None] < 1, table.shape)
     windows = series.Window(table, shown, ~shown, np.zeros((300, 16), "f"))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tsdiff_jax import models, series
+from tsdiff_jax.models.marginals import Marginals
 from tsdiff_jax.models.residual import autoregression, forecast_guess, regression, warp
 
 BY_LAG = np.array([[[0.9, 0.2], [-0.1, 0.5]], [[-0.2, 0.0], [0.1, 0.3]]])
@@ -62,11 +63,13 @@ def test_the_warp_bends_only_a_channel_whose_noise_grows_with_its_level():
 
 
 def test_the_marginals_are_monotone_and_invertible():
-    marginals, normal = forecast_guess.Marginals(2.0, 0.5, 3.0, 0.7), jnp.linspace(-8, 8, 33)
+    marginals, normal = Marginals(2.0, 0.5, 3.0, 0.7), jnp.linspace(-8, 8, 33)
     values = marginals.decode(normal)
     assert (np.diff(values) > 0).all()
     assert values[16] == 2
     np.testing.assert_allclose(marginals.encode(values), normal, atol=1e-4)
+    bent = marginals._replace(slopes=np.geomspace(0.1, 5, 10))
+    np.testing.assert_allclose(bent.encode(bent.decode(normal)), normal, atol=1e-3)
 
 
 def test_the_fitted_correlation_reproduces_totals_despite_gaps():
@@ -74,10 +77,11 @@ def test_the_fitted_correlation_reproduces_totals_despite_gaps():
     errors = (rng.normal(size=(4000, 6, 3)) + rng.normal(size=(4000, 6, 1))).cumsum(axis=1)
     errors /= errors.std(axis=0)
     guess = forecast_guess.ForecastGuess(
-        forecast_guess.Marginals(0, 1, 1, 1e-3),
+        Marginals(0, 1, 1, 1e-3),
         forecast_guess.fit_correlation(errors, rng.random(errors.shape) < 0.7, 4000),
         None,
-        None,
+        np.ones((6, 3)),
+        np.ones(2),
     )
     drawn = jax.vmap(guess.decode)(rng.normal(size=errors.shape))
     for axis in (1, 2):

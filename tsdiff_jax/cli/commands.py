@@ -213,6 +213,35 @@ def classify(
 
 
 @app.command()
+def transfer(
+    data: o.Data,
+    source: Annotated[list[Path] | None, typer.Option(help="A city with plenty of data. May be repeated.")] = None,
+    graph: o.Graph = None,
+    distances: o.Distances = None,
+    features: o.Features = None,
+    horizon: o.Horizon = None,
+    days: Annotated[
+        int | None, typer.Option(help="The target's first days, which are learned from; 3 by default.")
+    ] = None,
+    output: o.Output = None,
+    level: o.Level = None,
+    samples: o.Samples = 100,
+    plot: o.Plot = None,
+    paths: o.Paths = None,
+    quiet: o.Quiet = False,
+    model: Annotated[str | None, typer.Option(help="stgcn (the default), graph-wavenet or stid.")] = None,
+    train_steps: o.TrainSteps = None,
+    seed: o.Seed = 0,
+    save: o.Save = None,
+    load: o.Load = None,
+    day_first: o.DayFirst = None,
+    decimal: o.Decimal = None,
+) -> None:
+    """Forecast a city that has a few days of data, with what other cities have shown."""
+    _start(locals()).transfer()
+
+
+@app.command()
 def demo(
     output: o.Output = None,
     plot: o.Plot = Path("tsdiff-demo.png"),

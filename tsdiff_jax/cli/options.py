@@ -65,6 +65,11 @@ Reject = Annotated[
     bool, _option("Constraints", "Discard the paths that break one, in place of moving them.", "--reject")
 ]
 
+_FOR_EACH = "Give it for the target and then for each source, or not at all."
+Graph = Annotated[list[Path] | None, _option("Cities", f"A labelled matrix of edge weights. {_FOR_EACH}")]
+Distances = Annotated[list[Path] | None, _option("Cities", f"A labelled matrix of distances. {_FOR_EACH}")]
+Features = Annotated[list[Path] | None, _option("Cities", f"A row of numbers for each region. {_FOR_EACH}")]
+
 DayFirst = Annotated[bool | None, _option("File", "How to read 03/04/2021.", "--day-first/--month-first")]
 Decimal = Annotated[str | None, _option("File", "The decimal mark: . or ,")]
 Header = Annotated[bool | None, _option("File", "Whether the first row holds names.", "--header/--no-header")]

@@ -84,6 +84,43 @@ class Run:
         unlabelled = ~chances.index.map(as_key).isin(labels.index.map(as_key))
         self._write(chances[unlabelled].rename(columns=str).reset_index(), None, classifier)
 
+    def transfer(self) -> None:
+        given = self._given
+        files = [given["data"], *given.get("source", [])]
+        if (len(files) > 1) == ("load" in given) or not {"horizon", "load"} & set(given):
+            raise InputError("Give either --horizon and one --source or more, or --load.")
+        beside = {name: given[name] for name in ("graph", "distances", "features") if name in given}
+        if wrong := [name for name in beside if len(beside[name]) != len(files)]:
+            raise InputError(f"Give --{wrong[0]} once for the target and once for each source, in that order.")
+        plain, labelled = (tables.ReadOptions(given.get("decimal"), header) for header in (None, True))
+        target, *sources = (
+            tasks.City(
+                tables.read_table(file, options=plain),
+                **{name: tables.read_table(paths[number], options=labelled) for name, paths in beside.items()},
+                day_first=given.get("day_first"),
+            )
+            for number, file in enumerate(files)
+        )
+        if "load" in given:
+            task = self._load(tasks.Transfer, None)
+        else:
+            task = tasks.Transfer(
+                **{
+                    name: given[name]
+                    for name in ("horizon", "model", "days", "train_steps", "seed", "quiet")
+                    if name in given
+                }
+            )
+            task.check(sources, target)
+            task.fit(sources)
+        samples = task.predict(target, **self._drawing)
+        self._say(
+            "Errors on the last third of those days: "
+            + "; ".join(f"{name} {error:.4g}" for name, error in task.validation.items())
+            + ". The first is used."
+        )
+        self._write(samples.to_frame(given.get("level", 90)), samples, task)
+
     def backtest(self) -> tasks.Backtest:
         forecaster = self._task(tasks.Forecaster)
         table = self._read(self._given["data"], forecaster)
@@ -108,6 +145,7 @@ class Run:
 
     def _check_outputs(self) -> None:
         inputs = [self._given[name] for name in ("data", "future", "at", "labels") if name in self._given]
+        inputs += [path for name in ("source", "graph", "distances", "features") for path in self._given.get(name, [])]
         outputs = {name: self._given[name] for name in ("output", "paths", "plot", "save") if name in self._given}
         if len({path.resolve() for path in outputs.values()}) < len(outputs):
             raise InputError(f"Two of {', '.join(f'--{name}' for name in outputs)} name the same file.")
@@ -136,7 +174,11 @@ class Run:
 
     def _load(self, kind: type, sampler: Any) -> Any:
         given = self._given
-        if unused := [name for name in (*_FITTING, *_LISTS, "bounds", "log_returns") if name in given]:
+        if unused := [
+            name
+            for name in (*_FITTING, *_LISTS, "bounds", "log_returns", "days")
+            if name in given and (name, kind) != ("day_first", tasks.Transfer)
+        ]:
             raise InputError(
                 f"--{unused[0].replace('_', '-')} was fixed when the model was fitted. Leave it or --load out."
             )
@@ -150,7 +192,9 @@ class Run:
             raise InputError(
                 f"The saved model forecasts {loaded.horizon} steps, not {given['horizon']}. Fit a new one."
             )
-        loaded.sampler, loaded.quiet = sampler or loaded.sampler, given["quiet"]
+        loaded.quiet = given["quiet"]
+        if sampler:
+            loaded.sampler = sampler
         return loaded
 
     def _read(self, path: Path, task: tasks.Task, *, main: bool = True) -> pd.DataFrame:

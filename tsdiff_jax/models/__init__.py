@@ -21,6 +21,8 @@ from tsdiff_jax.models.dhs.state import HiddenState
 from tsdiff_jax.models.drawing import sample_paths
 from tsdiff_jax.models.echo import Echo
 from tsdiff_jax.models.first_stage import FirstStage, Guess, Interpolation, Standardiser
+from tsdiff_jax.models.gpd.model import GPD
+from tsdiff_jax.models.gpd.predictors import STGCN, STID, GraphWaveNet
 from tsdiff_jax.models.likelihood import log_likelihood
 from tsdiff_jax.models.naomi.model import NAOMI
 from tsdiff_jax.models.residual.copula import Copula
@@ -37,8 +39,11 @@ from tsdiff_jax.models.timegrad.model import TimeGrad
 __all__ = [
     "CSDI",
     "DHS",
+    "GPD",
     "NAOMI",
     "SSSD",
+    "STGCN",
+    "STID",
     "ClassifyingModel",
     "ClosedForm",
     "Copula",
@@ -50,6 +55,7 @@ __all__ = [
     "Footprint",
     "ForecastOnly",
     "GaussianConditional",
+    "GraphWaveNet",
     "Guess",
     "HiddenState",
     "Interpolation",

@@ -15,7 +15,7 @@ from tsdiff_jax.series.masks import (
 from tsdiff_jax.series.neighbours import interpolate, last_observed, next_observed
 from tsdiff_jax.series.scaling import Scaler, tame
 from tsdiff_jax.series.seasons import find_seasons
-from tsdiff_jax.series.simulators import WALL, billiards, hourly_load, lorenz63, lorenz96, periodic
+from tsdiff_jax.series.simulators import WALL, billiards, city, hourly_load, lorenz63, lorenz96, periodic
 from tsdiff_jax.series.whole import Series
 from tsdiff_jax.series.window import LabelledWindow, Window, stack
 
@@ -35,6 +35,7 @@ __all__ = [
     "Series",
     "Window",
     "billiards",
+    "city",
     "find_seasons",
     "hourly_load",
     "interpolate",

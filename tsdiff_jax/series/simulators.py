@@ -29,6 +29,21 @@ def hourly_load(length: int, *, channels: int = 3, seed: int = 0) -> np.ndarray:
     return rng.uniform(10, 30, channels) * (4 + cycles + noise)
 
 
+def city(regions: int, days: int, *, seed: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return hourly `(time, region)` flows, `(region, 2)` places, and each region's kind.
+
+    The four kinds recur in every city, each with its own peaks of the day and its own memory.
+    """
+    rng, hours = np.random.default_rng(seed), np.arange(24 * days)[:, None]
+    kinds = rng.integers(4, size=regions)
+    peaks, memory = np.array([[8, 18], [13, 13], [21, 2], [5, 16]])[kinds].T, np.array([0.8, -0.5, 0.3, 0.0])[kinds]
+    profile = sum(np.exp(4 * (np.cos(2 * np.pi * (hours - peak) / 24) - 1)) for peak in peaks)
+    noise = rng.normal(0, 0.15, profile.shape)
+    for step in range(1, len(noise)):
+        noise[step] += memory * noise[step - 1]
+    return rng.uniform(20, 100, regions) * (2 + profile + noise), rng.random((regions, 2)), kinds
+
+
 def billiards(count: int, length: int = 200, *, seed: int = 0) -> np.ndarray:
     """Return `(count, length, 2)` positions of a ball that keeps its speed and is mirrored at ±`WALL`."""
     rng = np.random.default_rng(seed)

@@ -8,13 +8,16 @@ from tsdiff_jax.tasks.demo import demo_table
 from tsdiff_jax.tasks.forecaster import Forecaster
 from tsdiff_jax.tasks.generator import Generator
 from tsdiff_jax.tasks.imputer import Imputation, Imputer
+from tsdiff_jax.tasks.loading import load
 from tsdiff_jax.tasks.samples import Samples
 from tsdiff_jax.tasks.synthetic import Synthetic
-from tsdiff_jax.tasks.task import Task, load
+from tsdiff_jax.tasks.task import Task
+from tsdiff_jax.tasks.transfer import City, Transfer
 
 __all__ = [
     "Backtest",
     "Bound",
+    "City",
     "Classifier",
     "Forecaster",
     "Generator",
@@ -26,6 +29,7 @@ __all__ = [
     "Synthetic",
     "Task",
     "Total",
+    "Transfer",
     "backtest",
     "bench",
     "demo_table",

@@ -28,7 +28,7 @@ def regressor(shape: Shape) -> Recipe:
         wanted *= 2
     length = shape.context or (bucket(shape.longest) if whole else min(wanted, max(shape.longest // 2, 8)))
     model = models.DHS(hidden_state(shape, length), width=64, cells=min(4 * shape.rows * shape.channels, 4_000_000))
-    settings = Settings(updates_for(2000, shape), 16, learning_rate=4e-3, validation_windows=128, validations=10)
+    settings = Settings(updates_for(1500, shape), 16, learning_rate=4e-3, validation_windows=128, validations=10)
     return Recipe(model, length, settings, shared_scale=whole)
 
 
@@ -37,5 +37,5 @@ def classifier(shape: Shape) -> Recipe:
     length, items = bucket(shape.longest), len(shape.timing.clocks)
     model = models.DHSClassifier(hidden_state(shape, length), shape.classes, width=48)
     judged = int(np.clip(items // 4, 64, 1024))
-    settings = Settings(int(np.clip(4 * items, 300, 2000)), 32, weight_decay=0.1, validation_windows=judged, patience=6)
+    settings = Settings(int(np.clip(2 * items, 300, 1200)), 32, weight_decay=0.1, validation_windows=judged, patience=6)
     return Recipe(model, length, settings)

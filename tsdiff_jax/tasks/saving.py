@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import flax.linen as nn
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
@@ -83,7 +84,9 @@ def _to_json(value: Any) -> Any:
     if not dataclasses.is_dataclass(value):
         raise InputError(f"{value!r} cannot be saved. A configuration holds only dataclasses and plain values.")
     return {"class": type(value).__name__} | {
-        field.name: getattr(value, field.name) for field in dataclasses.fields(value)
+        field.name: getattr(value, field.name)
+        for field in dataclasses.fields(value)
+        if not (isinstance(value, nn.Module) and field.name in ("parent", "name"))
     }
 
 

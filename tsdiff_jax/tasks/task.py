@@ -13,7 +13,7 @@ import pandas as pd
 
 from tsdiff_jax import models, series, training
 from tsdiff_jax.diffusion import Sampler
-from tsdiff_jax.errors import InputError, TsdiffError
+from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Item, Roles, Schema, stable_hash, step_number
 from tsdiff_jax.tables.columns import Label, Names, Table
 from tsdiff_jax.tasks import recipes, saving
@@ -219,6 +219,29 @@ class Task:
             description["history_ids"], arrays["history"] = Item.to_saved(fitted.history)
         saving.write(folder, description, arrays)
 
+    @classmethod
+    def from_saved(cls, described: dict[str, Any], arrays: dict[str, Any], custom: Sequence[type]) -> Self:
+        schema = Schema.from_json(described["schema"])
+        options, recipe = (
+            {name: saving.configuration(value, custom) for name, value in described[part].items()}
+            for part in ("options", "recipe")
+        )
+        roles = {name: getattr(schema, name) for name in ("known", "past", "static", "id_col", "time_col", "day_first")}
+        bounds = dict(described["bounds"]) if described["bounds_by_column"] else described["bounds"]
+        units = Units.from_saved(described["units"], arrays["units"])
+        prices = {schema.targets[own]: schema.targets[base] for own, base in zip(*units.returns, strict=True)}
+        task = cls(target=schema.targets, bounds=bounds, log_returns=prices, **roles, **options)
+        task._state = Fitted(
+            schema,
+            units,
+            Limits(**arrays["limits"]),
+            Recipe(**recipe),
+            training.Trained(**arrays["trained"]),
+            Item.from_saved(described["history_ids"], arrays["history"]) if "history" in arrays else (),
+            described["notes"],
+        )
+        return task
+
     @property
     def _fitted(self) -> Fitted:
         if self._state is None:
@@ -290,34 +313,3 @@ def check_request(num_samples: int, seed: int, cells: int) -> None:
             f"{num_samples:,} samples of {cells:,} cells are more than the limit of {MAX_DRAWN_VALUES:,} values. "
             "Ask for fewer samples, or split the table."
         )
-
-
-def load(folder: str | Path, *, custom: Sequence[type] = ()) -> Any:
-    """Return the task saved in a folder. `custom` lists any classes of your own that it uses."""
-    described, arrays = saving.read(folder)
-    try:
-        schema = Schema.from_json(described["schema"])
-        options, recipe = (
-            {name: saving.configuration(value, custom) for name, value in described[part].items()}
-            for part in ("options", "recipe")
-        )
-        roles = {name: getattr(schema, name) for name in ("known", "past", "static", "id_col", "time_col", "day_first")}
-        bounds = dict(described["bounds"]) if described["bounds_by_column"] else described["bounds"]
-        kind: Any = {kind.__name__: kind for kind in Task.__subclasses__()}[described["task"]]
-        units = Units.from_saved(described["units"], arrays["units"])
-        prices = {schema.targets[own]: schema.targets[base] for own, base in zip(*units.returns, strict=True)}
-        task = kind(target=schema.targets, bounds=bounds, log_returns=prices, **roles, **options)
-        task._state = Fitted(
-            schema,
-            units,
-            Limits(**arrays["limits"]),
-            Recipe(**recipe),
-            training.Trained(**arrays["trained"]),
-            Item.from_saved(described["history_ids"], arrays["history"]) if "history" in arrays else (),
-            described["notes"],
-        )
-    except TsdiffError:
-        raise
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"The model in {folder} is damaged ({error!r}). Save it again.") from error
-    return task

@@ -49,6 +49,7 @@ def train(
     validation: Examples | None = None,
     settings: Settings = Settings(),
     *,
+    start: Params | None = None,
     checkpoint_dir: str | Path | None = None,
     on_progress: Progress | None = None,
 ) -> Trained:
@@ -61,6 +62,7 @@ def train(
         examples: draws training windows, as `split_windows` returns.
         validation: draws held-out windows.
         settings: budget, optimiser and seed.
+        start: parameters to go on from, in place of new ones.
         checkpoint_dir: state is saved in a folder inside it every 30 seconds and on an interruption. The same call
             then resumes to the same result. That folder is removed when training ends well.
         on_progress: called with the number of updates so far and the recent loss.
@@ -69,7 +71,7 @@ def train(
         DivergenceError: the loss blew up.
     """
     init_key, key = jax.random.split(jax.random.key(settings.seed))
-    params = jax.device_get(_initialise(model, init_key, examples))
+    params = jax.device_get(_initialise(model, init_key, examples) if start is None else start)
     window = jax.eval_shape(examples.draw, key)
     footprint = footprint_of(model, window)
     chunk = max(parallel.chunk_size(footprint.training, gradients=True), footprint.training_sharing)

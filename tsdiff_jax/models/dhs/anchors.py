@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -60,3 +61,15 @@ def summarise_channels(window: Window, times: Array) -> Array:
     means = [(weight * values).sum(axis=0) / (weight.sum(axis=0) + 1e-6) for weight in weights]
     counts = [jnp.log1p(weight.sum(axis=0)) / 2 for weight in weights[1:]]
     return jnp.concatenate([*ends, *extremes, *means, *counts])
+
+
+def lines_at(window: Window, times: Array, asked: Array) -> Array:
+    """Return, for each time asked, the straight lines there and two times to each side, and how near a row is."""
+    valid, later = window.observed.any(axis=1), times - asked[:, None]
+    nearest = [jnp.where(valid & (sign * later >= 0), sign * later, 1e3) for sign in (-1, 1)]
+    pulls = sum(
+        jax.nn.one_hot(side.argmin(axis=1), len(times)) / (side.min(axis=1, keepdims=True) + 1e-3) for side in nearest
+    )
+    lines = pulls / jnp.sum(pulls, axis=1, keepdims=True) @ squash(find_anchors(window, times).line)
+    padded, waits = jnp.pad(lines, ((2, 2), (0, 0)), mode="edge"), [jnp.tanh(2 * side.min(axis=1)) for side in nearest]
+    return jnp.column_stack([lines, padded[:-4], padded[4:], *waits])

@@ -51,10 +51,10 @@ class Keys(NamedTuple):
         return weights, direction * state.shape[-1] ** 0.5
 
     def _scores(self, vector: Array) -> Array:
-        return (self.centred * vector[..., None]).sum(axis=1)
+        return jnp.einsum("hfr,hf->hr", self.centred, vector)
 
     def _average(self, weights: Array) -> Array:
-        return (self.centred * weights[:, None]).sum(axis=-1)
+        return jnp.einsum("hfr,hr->hf", self.centred, weights)
 
 
 @jax.custom_jvp

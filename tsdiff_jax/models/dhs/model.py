@@ -13,16 +13,16 @@ from jax import Array
 from tsdiff_jax import parallel
 from tsdiff_jax.diffusion import masked_mean
 from tsdiff_jax.models.contract import ClosedForm, Descent, Footprint, Params, Stage
-from tsdiff_jax.models.dhs.anchors import Anchors, find_anchors, summarise_channels
+from tsdiff_jax.models.dhs.anchors import Anchors, find_anchors, lines_at, summarise_channels
 from tsdiff_jax.models.dhs.noise import draw_noise, fit_noise, no_dependence
 from tsdiff_jax.models.dhs.state import FIRST, LAST, HiddenState, squash, time_features
 from tsdiff_jax.models.inputs import check_inputs, covariate_features, record_inputs
 from tsdiff_jax.models.marginals import Marginals
-from tsdiff_jax.nn import MLP, Dense, Dropout
+from tsdiff_jax.nn import Dense, Dropout
 from tsdiff_jax.series import Window, some_cells
 
 _CELLS_LEARNED = 192
-_READ_OUT_TIMES = 32
+_READ_OUT_TIMES, _LOOKS = 64, 4
 _NORMAL_DECILE = 1.6449  # the size that a tenth of standard normal values exceed
 
 
@@ -133,9 +133,12 @@ class ClassHead(nn.Module):
     dropout: float
 
     @nn.compact
-    def __call__(self, states: Array, summary: Array) -> Array:
+    def __call__(self, states: Array, lines: Array, summary: Array) -> Array:
         drop = Dropout(self.dropout)
-        logits: Any = MLP((self.width, self.classes), nn.relu)(drop(states.ravel()))
+        # One network reads every time, and a few sharp attentions learn where to look.
+        looks = nn.softmax(10 * self.param("looks", nn.initializers.normal(0.05), (_LOOKS, len(states))))
+        each = nn.relu(Dense(self.width)(nn.relu(Dense(self.width)(jnp.hstack([states, lines])))))
+        logits = Dense(self.classes)(drop((looks @ each).ravel()))
         if summary.size:
             hidden = drop(nn.relu(Dense(4 * self.width)(drop(summary))))
             logits += Dense(self.classes, "zero", use_bias=False)(jnp.concatenate([hidden, drop(summary)]))
@@ -150,8 +153,8 @@ class DHSClassifier:
         state: the encoder and the ODE.
         classes: how many there are.
         width: of the head.
-        anchored: the head also reads summaries of each channel, and the static covariates.
-        dropout: in the head, while training.
+        anchored: the head also reads straight lines, summaries of each channel, and the static covariates.
+        dropout: in the head, while training. Half that share of the rows is hidden too.
     """
 
     state: HiddenState = HiddenState()
@@ -173,7 +176,9 @@ class DHSClassifier:
         return Descent(self.loss, ("network",)), ClosedForm(self._calibrate, 8_000_000, rows="held out")
 
     def loss(self, params: Params, key: Array, window: Any, *, training: bool = True) -> Array:
-        logits = self.logits(params, window, key if training else None)
+        thinning_key, dropout_key = jax.random.split(key)
+        lost = jax.random.bernoulli(thinning_key, self.dropout / 2 * training, (len(window.values), 1))
+        logits = self.logits(params, window.hide(lost), dropout_key if training else None)
         return optax.softmax_cross_entropy_with_integer_labels(logits, window.label)
 
     def logits(self, params: Params, window: Window, dropout_key: Array | None = None) -> Array:
@@ -188,14 +193,13 @@ class DHSClassifier:
     def _head(self) -> ClassHead:
         return ClassHead(self.width, self.classes, self.dropout)
 
-    def _head_inputs(self, network: Params, window: Window) -> tuple[Array, Array]:
-        rows, summaries = self.state.rows(window), [jnp.zeros(0)]
-        if self.anchored:
-            summaries.append(summarise_channels(window, rows.times))
-            summaries += [] if window.static is None else [squash(jnp.nan_to_num(window.static))]
-        return self.state.at(network["state"], rows, jnp.linspace(FIRST, LAST, _READ_OUT_TIMES)), jnp.concatenate(
-            summaries
-        )
+    def _head_inputs(self, network: Params, window: Window) -> tuple[Array, Array, Array]:
+        rows, times = self.state.rows(window), jnp.linspace(FIRST, LAST, _READ_OUT_TIMES)
+        states = self.state.at(network["state"], rows, times)
+        if not self.anchored:
+            return states, states[:, :0], jnp.zeros(0)
+        static = jnp.zeros(0) if window.static is None else squash(jnp.nan_to_num(window.static))
+        return states, lines_at(window, rows.times, times), jnp.append(summarise_channels(window, rows.times), static)
 
     def _numbered_logits(self, params: Params, window: Window, number: Array) -> Array:
         return self.logits(params, window)

@@ -72,7 +72,7 @@ class Copula:
         return guess._replace(opening=guess.encode(window.shown))
 
     def truth(self, params: Params, key: Array, window: Window) -> Array:
-        return _untie(params["first_stage"], key, window.truth)
+        return _centre_ties(params["first_stage"], window.truth)
 
     def match_draws(self, params: Params, drawn: np.ndarray) -> Params:
         """Move the knots so that a model which drew these windows gives each channel the data's distribution."""
@@ -133,18 +133,18 @@ def _to_values(fitted: Params, scores: Array) -> Array:
     return _through(_score_knots(fitted), fitted["values"], scores)
 
 
-def _untie(fitted: Params, key: Array, values: Array) -> Array:
-    """Spread equal values, such as the zeros of a night, over all of the scores that they stand for."""
+def _centre_ties(fitted: Params, values: Array) -> Array:
+    """Put equal values, such as the zeros of a night, in the middle of the scores that they stand for."""
     reach = _LEAST_SLOPE * fitted["scores"][-1]
     low, high = (jax.scipy.special.ndtr(_to_scores(fitted, values + side * reach)) for side in (-1, 1))
-    level = (low + (high - low) * jax.random.uniform(key, values.shape)).clip(1e-5, 1 - 1e-5)
-    return jnp.where(high - low > 0.03, _to_values(fitted, jax.scipy.special.ndtri(level)), values)
+    middle = _to_values(fitted, jax.scipy.special.ndtri(((low + high) / 2).clip(1e-5, 1 - 1e-5)))
+    return jnp.where(high - low > 0.03, middle, values)
 
 
 @jax.jit
 def _all_scores(fitted: Params, windows: Any) -> Array:
     values = jax.lax.collapse(windows, 0, 2)
-    return _to_scores(fitted, _untie(fitted, jax.random.key(0), values)).reshape(windows.shape)
+    return _to_scores(fitted, _centre_ties(fitted, values)).reshape(windows.shape)
 
 
 def _fit_effect(drivers: np.ndarray, scores: np.ndarray, cases: int) -> np.ndarray:

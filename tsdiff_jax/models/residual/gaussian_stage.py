@@ -1,7 +1,6 @@
 """The first stage for gaps: the exact conditional of a Gaussian vector autoregression."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,23 +24,29 @@ _exactly = functools.partial(jax.default_matmul_precision, "highest")  # acceler
 class GaussianGuess(NamedTuple):
     """Maps the hidden cells to and from white noise."""
 
-    shape: Params
+    fitted: Params
     factor: Factor
     hidden: Array
     mean: Array  # warped
     features: Array
     surprise: Array  # how far each observation lies below what all else implies, in deviations
-    respond: Callable[[Array], Array]  # the change of the mean, if the observations rose by so many deviations
 
     def encode(self, values: Array) -> Array:
-        deviations = jnp.where(self.hidden, warp(self.shape, values) - self.mean, 0)
+        deviations = jnp.where(self.hidden, warp(self.fitted["warp"], values) - self.mean, 0)
         with _exactly():
             return self._as_steps(self.factor.whiten(_as_blocks(deviations, self.factor.inverse)))
 
     def decode(self, residual: Array) -> Array:
         white = _as_blocks(jnp.where(self.hidden, residual, 0), self.factor.inverse)
         with _exactly():
-            return unwarp(self.shape, self.mean + self._as_steps(self.factor.colour(white)))
+            return unwarp(self.fitted["warp"], self.mean + self._as_steps(self.factor.colour(white)))
+
+    def respond(self, change: Array) -> Array:
+        """Return the change of the mean if the observations rose by so many deviations."""
+        moved, seen = (_as_blocks(part, self.factor.inverse) for part in (change * ~self.hidden, ~self.hidden))
+        with _exactly():
+            pulled = _pull(self.fitted, 0 * moved, moved / _sharpness(self.fitted))
+            return self._as_steps(self.factor.colour(self.factor.solve(jnp.where(seen, 0, pulled))))
 
     def _as_steps(self, blocks: Array) -> Array:
         return blocks.reshape(-1, self.mean.shape[1])[-len(self.mean) :]
@@ -87,31 +92,19 @@ class GaussianConditional:
         hidden = ~_as_blocks(window.observed, own)
         with _exactly():
             drive = _as_blocks(_drivers(window) @ fitted["drive"], own)
-
-            def pull(blocks: Array, drive: Array = drive) -> Array:
-                """Return the gradient of the log density."""
-                noise = blocks[1:] @ own.T + blocks[:-1] @ earlier.T - drive[1:]
-                gradient = jnp.concatenate([blocks[:1] @ opening.T @ opening, noise @ own])
-                return -gradient.at[:-1].add(noise @ earlier)
-
+            pull = functools.partial(_pull, fitted, drive)
             from_own, from_later = own.T @ own, earlier.T @ earlier
             first = opening.T @ opening + from_later * (len(hidden) > 1)
             # Batched LAPACK calls hang in jaxlib 0.10 when two CPU devices make them at once.
             factor = parallel.one_at_a_time(Factor.of)(first, from_own + from_later, from_own, own.T @ earlier, hidden)
             start = _as_blocks(lines, own)
             mean = start + factor.colour(factor.solve(jnp.where(hidden, pull(start), 0)))
-            sharpness = jnp.sqrt((from_own + from_later).diagonal())
+            sharpness = _sharpness(fitted)
             blocks = mean, pull(mean) / sharpness, jnp.diagonal(factor.inverse, axis1=1, axis2=2) * sharpness
         mean, surprise, looseness = (part.reshape(-1, channels)[-steps:] for part in blocks)
         departure = (lines - mean) * sharpness[:channels] / looseness
         features = _features(mean, departure, surprise, looseness, bridge, window)
-
-        def respond(change: Array) -> Array:
-            with _exactly():
-                pulled = pull(_as_blocks(change * window.observed, own) / sharpness, 0 * drive)
-                return factor.colour(factor.solve(jnp.where(hidden, pulled, 0))).reshape(-1, channels)[-steps:]
-
-        return GaussianGuess(fitted["warp"], factor, ~window.observed, mean, features, surprise, respond)
+        return GaussianGuess(fitted, factor, ~window.observed, mean, features, surprise)
 
     def truth(self, params: Params, key: Array, window: Window) -> Array:
         known = window.replace(observed=window.observed | window.scored)
@@ -136,6 +129,18 @@ class GaussianConditional:
             raise InputError(f"No training window has more than {self.lags} steps, which is the number of lags.")
         fitted = fit_autoregression(values, drivers, live, self.lags, min(self.rows, int(live.sum())))
         return params | {"first_stage": params["first_stage"] | fitted}
+
+
+def _pull(fitted: Params, drive: Array, blocks: Array) -> Array:
+    """Return the gradient of the log density."""
+    own, earlier, opening = fitted["own"], fitted["earlier"], fitted["opening"]
+    noise = blocks[1:] @ own.T + blocks[:-1] @ earlier.T - drive[1:]
+    return -jnp.concatenate([blocks[:1] @ opening.T @ opening, noise @ own]).at[:-1].add(noise @ earlier)
+
+
+def _sharpness(fitted: Params) -> Array:
+    """Return one over each cell's deviation, given all others."""
+    return jnp.sqrt((fitted["own"] ** 2 + fitted["earlier"] ** 2).sum(axis=0))
 
 
 def _as_blocks(steps: Array, square: Array) -> Array:

@@ -39,7 +39,7 @@ class StepDenoiser(nn.Module):
             hidden = Dense(self.width)(jnp.hstack([padded[:-2], normal, padded[2:]]))
             hidden += Dense(self.width, use_bias=False)(normal.mean(axis=0)) + bias
             x += Dense(self.width)(nn.relu(hidden) * (1 + gain))
-        offset, gain, push = jnp.split(Dense(3 * noisy.shape[1], "zero", zero_bias=True, name="output")(x), 3, axis=1)
+        offset, gain, push = jnp.split(Dense(3 * noisy.shape[1], "zero", zero_bias=True)(x), 3, axis=1)
         return offset + gain * noisy, push
 
 
@@ -59,7 +59,7 @@ class ResidualGenerator(WholeWindowDiffusion):
 
     width: int = 64
     blocks: int = 2
-    sampler: Sampler = diffusion.DPMSolver(8)
+    sampler: Sampler = diffusion.DPMSolver(12)
     first_stage: Copula = Copula()
     process: Process = Process()
 
@@ -87,9 +87,7 @@ class ResidualGenerator(WholeWindowDiffusion):
         return Footprint(activation, activation, sharing=32, training_sharing=32)
 
     def _match_draws(self, params: Params, windows: Window) -> Params:
-        """The few cells that set a window's level count for little in the loss, so their law is put right last."""
-        if not params["network"]["denoiser"]["output"]["kernel"].any():
-            return params
+        """The few cells that set a window's level count for little in the loss, and ties fit no normal law."""
         blank = windows.replace(observed=np.zeros_like(windows.observed), target=np.ones_like(windows.target))
         return self.first_stage.match_draws(params, parallel.map_windows(self._draw, params, blank))
 
