@@ -1,6 +1,7 @@
 """Guidance: each function maps a denoiser to a denoiser, so samplers and models need not know of it."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -76,7 +77,7 @@ def classifier_free(conditional: Denoiser, unconditional: Denoiser, weight: floa
 def _solve(matrix: Callable[[Array], Array], right: Array, iterations: int) -> Array:
     """Conjugate gradients that keep their best iterate, since a network's Jacobian is not quite a covariance."""
 
-    def step(carry: tuple[Array, ...], _: None) -> tuple[tuple[Array, ...], None]:
+    def step(carry: Any, _: None) -> tuple[Any, None]:
         solution, residual, direction, best, least = carry
         moved, before = matrix(direction), jnp.vdot(residual, residual)
         curvature = jnp.vdot(direction, moved)

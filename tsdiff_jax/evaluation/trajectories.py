@@ -46,7 +46,7 @@ def wall_distance(paths: np.ndarray, wall: float) -> float:
 def sinuosity(filled: np.ndarray, truth: np.ndarray) -> float:
     """Return one agent's arc over its chord, on the runs of three or more steps between the true path's turns."""
     means = []
-    for path, turns in zip(filled, _turns(truth).any(axis=2), strict=True):
+    for path, turns in zip(filled, _turns(truth).max(axis=2), strict=True):
         cuts = np.concatenate([[-1], 1 + np.flatnonzero(turns), [len(path)]])
         runs = [path[start + 1 : stop] for start, stop in itertools.pairwise(cuts) if stop - start > 3]
         ratios = [_step_lengths(run[None]).sum() / max(np.linalg.norm(run[-1] - run[0]), 1e-6) for run in runs]

@@ -101,7 +101,7 @@ class Backsolve:
         if isinstance(controller, PID):
             controller = controller.replace(judged=2 * len(jax.tree.leaves(past.y0)))
 
-        def through_span(carry: tuple[Any, Any], row: tuple[Any, ...]) -> tuple[Any, Array]:
+        def through_span(carry: tuple[Any, Any], row: tuple[Any, ...]) -> tuple[Any, Any]:
             earlier, later, y, of_saved = row
             state = y, add(carry[0], of_saved), carry[1]
             span = Span(-later, -earlier, past.span.first_size, controller, past.record.status)

@@ -128,7 +128,7 @@ def _in_loop(
     traced, structure = jax.make_jaxpr(field)(span.start, y0), jax.tree.structure(y0)
 
     def pure_field(time: Array, y: Any, constants: list[Any]) -> Any:
-        return structure.unflatten(jax.core.eval_jaxpr(traced.jaxpr, constants, time, *jax.tree.leaves(y)))
+        return jax.tree.unflatten(structure, jax.core.eval_jaxpr(traced.jaxpr, constants, time, *jax.tree.leaves(y)))
 
     def drifted(delay: Array) -> Any:
         """Return `y0` itself, with the derivative of a state that follows the field for `delay`."""

@@ -48,7 +48,7 @@ def take_step(tableau: Tableau, field: Field, start: Array, stop: Array, y: Any,
             stages.append(stage(weights, fraction, stages))
     else:
 
-        def fill(stack: Any, row: tuple[Array, Array, Array]) -> tuple[Any, None]:
+        def fill(stack: Any, row: tuple[Any, ...]) -> tuple[Any, None]:
             found = stage(row[1], row[2], _unstack(stack, len(matrix) - 1))
             return jax.tree.map(
                 lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, row[0], 0), stack, found
@@ -68,7 +68,7 @@ def interpolate(piece: Any, start: Array, stop: Array, time: Array) -> Any:
 
     def of_leaf(parts: Array) -> Array:
         share = fraction.astype(jnp.promote_types(parts.dtype, jnp.float32))
-        bulge = functools.reduce(lambda higher, lower: lower + share * higher, jnp.unstack(parts)[:1:-1], 0.0)
+        bulge = sum(share**power * part for power, part in enumerate(jnp.unstack(parts)[2:]))
         return ((1 - share) * parts[0] + share * parts[1] + share * (1 - share) * bulge).astype(parts.dtype)
 
     return jax.tree.map(of_leaf, piece)

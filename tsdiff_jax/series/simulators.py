@@ -37,7 +37,7 @@ def city(regions: int, days: int, *, seed: int = 0) -> tuple[np.ndarray, np.ndar
     rng, hours = np.random.default_rng(seed), np.arange(24 * days)[:, None]
     kinds = rng.integers(4, size=regions)
     peaks, memory = np.array([[8, 18], [13, 13], [21, 2], [5, 16]])[kinds].T, np.array([0.8, -0.5, 0.3, 0.0])[kinds]
-    profile = sum(np.exp(4 * (np.cos(2 * np.pi * (hours - peak) / 24) - 1)) for peak in peaks)
+    profile = np.exp(4 * (np.cos(2 * np.pi * (hours - peaks[:, None]) / 24) - 1)).sum(axis=0)
     noise = rng.normal(0, 0.15, profile.shape)
     for step in range(1, len(noise)):
         noise[step] += memory * noise[step - 1]

@@ -21,7 +21,7 @@ from tsdiff_jax.tasks.units import SHARED_SCALE
 MAX_ROWS, MAX_CLASSES = 4096, 100
 _HELD_OUT_EVERY = 7
 
-Labels = pd.Series | Mapping[Any, Any]
+Labels = Any  # a pandas Series, or a mapping
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Classifier(Task):
         lengths = np.array([bucket(len(item.index), usual) for item in items])
         chances = np.zeros((len(items), self.model.classes))
         for length in np.unique(lengths):
-            chosen = np.flatnonzero(lengths == length)
+            chosen = np.flatnonzero(lengths == length).tolist()
             windows = _windows([self._series(items[at], items[at]) for at in chosen], length)
             chances[chosen] = parallel.map_windows(_Chances(self.model), self.params, windows)
         return chances

@@ -199,7 +199,7 @@ class Forecaster(Task):
                 "forecast from. Remove those rows."
             )
         unknown = dataclasses.replace(later, values=later.values * np.nan, past=later.past * np.nan)
-        parts = {
+        parts: dict[str, Any] = {
             name: np.vstack([getattr(one, name) for one in (recent, unknown)]) for name in ("values", "known", "past")
         }
         extended = dataclasses.replace(recent, index=recent.index.append(later.index), **parts)

@@ -133,7 +133,8 @@ class Generator(Task):
         return np.zeros((len(index), 0), np.float32)
 
     def _measure(self, schema: Schema, items: Sequence[Item]) -> Shape:
-        typical = int(np.median(np.repeat(*[[len(item.index) for item in items]] * 2)))  # of the item of a row
+        lengths = [len(item.index) for item in items]
+        typical = int(np.quantile(lengths, 0.5, weights=lengths, method="inverted_cdf"))
         return replace(super()._measure(schema, items), longest=typical, length=self.length)
 
     def _sources(self, whole: list[series.Series], shape: Shape, recipe: Recipe) -> Any:

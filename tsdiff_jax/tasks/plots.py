@@ -108,7 +108,7 @@ def plot_beside(real: np.ndarray, made: np.ndarray, columns: Sequence[Label]) ->
     components = np.resize(np.linalg.svd(scaled[0] - centre, full_matrices=False)[2], (2, len(centre)))
     with plt.rc_context({"text.parse_math": False}):
         figure = plt.figure(figsize=(12, max(1 + 1.6 * shown, 4)), layout="constrained")
-        left, right = figure.subfigures(1, 2, width_ratios=[2, 1])
+        left, right = figure.subfigures(1, 2, width_ratios=[2, 1], squeeze=False)[0]
         axes, cloud = left.subplots(shown, 2, sharey="row", squeeze=False), right.subplots()
         for (name, (windows, colour)), column, flat in zip(sides.items(), axes.T, scaled, strict=True):
             for channel, axis in enumerate(column):

@@ -65,7 +65,7 @@ class Questions:
         if (above, below) == (np.inf, -np.inf):
             raise InputError("Give a threshold, as in crossing(above=100).")
         chosen = self._chosen(columns, times)
-        return Outcome(((chosen > above) | (chosen < below)).any(axis=(1, 2))).chance(above=0)
+        return Outcome(((chosen > above) | (chosen < below)).max(axis=(1, 2))).chance(above=0)
 
     @property
     def _cells(self) -> Cells:

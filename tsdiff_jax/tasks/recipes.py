@@ -134,7 +134,7 @@ def _residual_generator(shape: Shape) -> Recipe:
 
 def _on_copula(imputer: Callable[[Shape], Recipe]) -> Callable[[Shape], Recipe]:
     def recipe(shape: Shape) -> Recipe:
-        model, length, settings, _ = imputer(replace(shape, context=shape.generated))
+        model, length, settings, *_ = imputer(replace(shape, context=shape.generated))
         updates = _generator_updates(settings.train_steps, shape)
         return Recipe(replace(model, first_stage=_copula(shape)), length, replace(settings, train_steps=updates))
 

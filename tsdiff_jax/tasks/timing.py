@@ -62,9 +62,9 @@ def future_times(schema: Schema, item: Item, horizon: Horizon) -> pd.Index:
         example = "a duration such as '6h'" if dated else "a number in their unit"
         raise InputError(f"For the times in {schema.time_col!r}, horizon must be {example}; got {horizon!r}.")
     shares, last = np.arange(1, _DEFAULT_STEPS + 1) / _DEFAULT_STEPS, item.index[-1]
-    later = last + (
-        pd.to_timedelta(shares * pd.Timedelta(horizon).total_seconds(), "s").round("us") if dated else shares * horizon
-    )
+    if isinstance(horizon, int | float):
+        return pd.Index(last + shares * horizon, name=item.index.name)
+    later = last + pd.to_timedelta(shares * pd.Timedelta(horizon).total_seconds(), "s").round("us")
     return pd.Index(later, name=item.index.name)
 
 

@@ -128,7 +128,7 @@ def split_windows(
     values, known, past, static, waits = zip(*series, strict=True)
     tables = np.concatenate(values), np.concatenate(known), np.concatenate(past), owner, np.stack(static)
     last_rows = np.concatenate([training_ends, validation_ends]) - 1
-    rows = jax.device_put(_Rows(*tables, None if waits[0] is None else np.concatenate(waits)))
+    rows = _Rows(*jax.device_put((*tables, None if waits[0] is None else np.concatenate(waits))))
     gappy = np.concatenate(donors) - 1
     # As many as there are windows, so that tables which differ only in their gaps share compiled code.
     donor_rows = jax.device_put(np.resize(gappy if gappy.size else last_rows, len(last_rows)))

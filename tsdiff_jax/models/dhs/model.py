@@ -188,7 +188,8 @@ class DHSClassifier:
         return logits / params["temperature"]
 
     def footprint(self, window: Window) -> Footprint:
-        return Footprint(*[4 * len(window.values) * self.state.size] * 2, training_sharing=8)
+        activation = 4 * len(window.values) * self.state.size
+        return Footprint(activation, activation, training_sharing=8)
 
     def _head(self) -> ClassHead:
         return ClassHead(self.width, self.classes, self.dropout)

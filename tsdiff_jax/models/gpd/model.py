@@ -69,9 +69,9 @@ class GPD:
 
     def tokenizer(self) -> Tokenizer:
         around = Neighbourhood(
-            np.zeros((NODES, self.context)), np.zeros(self.context), np.zeros((), int), np.eye(NODES)
-        )  # type: ignore[arg-type]
-        weights = jax.eval_shape(lambda: self.predictor.init(jax.random.key(0), jax.device_put(around)))["params"]
+            *jax.device_put((np.zeros((NODES, self.context)), np.zeros(self.context), 0, np.eye(NODES)))
+        )
+        weights = jax.eval_shape(self.predictor.init, jax.random.key(0), around)["params"]
         return Tokenizer.of(weights, self.token_width, getattr(self.predictor, "spatial", ()))
 
     def init(self, key: Array, example: Any) -> Params:
@@ -100,7 +100,8 @@ class GPD:
         return tokenizer.decode(normal["mean"] + normal["deviation"] * tokens)
 
     def footprint(self, example: Any) -> Footprint:
-        return Footprint(*[4 * self.width * len(example.values)] * 2, training_sharing=16)
+        activation = 4 * self.width * len(example.values)
+        return Footprint(activation, activation, training_sharing=16)
 
     def _network(self, params: Params, spatial: Array, temporal: Array) -> Network:
         tokenizer, codes = self.tokenizer(), smooth_level_codes(self.process.schedule.num_levels, _LEVEL_WIDTH)

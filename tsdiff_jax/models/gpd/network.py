@@ -49,9 +49,9 @@ class WeightDenoiser(nn.Module):
             return nn.softmax(jnp.tanh(Dense(self.width)(query)) @ prompts.T / self.width**0.5) @ prompts
 
         tokens = Dense(self.width)(noisy)
-        added, mixed = jnp.zeros(()), mix(tokens) if self.conditioning in ("pre-adaptive", "norm") else None
-        if self.conditioning in ("pre", "bias", "pre-adaptive"):
-            added = {"pre": prompts.sum(axis=0), "bias": prompts[1 - is_spatial]}.get(self.conditioning, mixed)
+        mixed = mix(tokens) if self.conditioning in ("pre-adaptive", "norm") else jnp.zeros(())
+        ways = {"pre": prompts.sum(axis=0), "bias": prompts[1 - is_spatial], "pre-adaptive": mixed}
+        added = ways.get(self.conditioning, jnp.zeros(()))
         x = (
             tokens
             + self.param("position", nn.initializers.normal(0.5), tokens.shape)

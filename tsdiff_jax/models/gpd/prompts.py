@@ -21,8 +21,8 @@ _HIDDEN_SHARE = 0.75
 class Known(NamedTuple):
     """An example that is just an array, with the cells of it that are scored."""
 
-    values: Array
-    scored: Array
+    values: Any
+    scored: Any
 
 
 def describe_structure(weights: np.ndarray) -> np.ndarray:

@@ -101,4 +101,5 @@ class RegionModels:
         return masked_mean(jnp.abs(forecasts - cases.values), cases.scored)
 
     def footprint(self, cases: Any) -> Footprint:
-        return Footprint(*[100 * cases.around.values.size] * 2, training_sharing=16)
+        activation = 100 * cases.around.values.size
+        return Footprint(activation, activation, training_sharing=16)

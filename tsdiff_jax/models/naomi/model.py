@@ -1,7 +1,7 @@
 """The model, and its stages of training."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import jax
@@ -63,12 +63,12 @@ class NAOMI:
     def paper(cls, **changes: Any) -> "NAOMI":
         """Return the published basketball model."""
         published: dict[str, Any] = {"width": 300, "layers": 2, "head_width": 200, "stride": 8, "adversary": "step"}
-        return cls(**published | {"partial": False, "anchored": False} | changes)
+        return replace(cls(**published, partial=False, anchored=False), **changes)
 
     @classmethod
     def forward_only(cls, adversary: Literal["step", "sequence"] = "step", **changes: Any) -> "NAOMI":
         """Return a left-to-right GAN that is scored as MaskGAN is, for each step, or as GRUI is, for each sequence."""
-        return cls(**{"stride": 1, "looks_ahead": False, "partial": False} | changes, adversary=adversary)
+        return replace(cls(stride=1, looks_ahead=False, partial=False, adversary=adversary), **changes)
 
     @property
     def deterministic(self) -> bool:
@@ -137,7 +137,7 @@ class NAOMI:
 
         def head(level: Array, earlier: Array, later: Array, left: Neighbour, right: Neighbour, row: Any) -> Any:
             features, covariates, noise, truth = row
-            line, unit, cues = jnp.zeros_like(noise), jnp.ones_like(noise), []
+            line, unit, cues = jnp.zeros_like(noise), jnp.ones_like(noise), list[Array]()
             if self.anchored:
                 line, unit, cues = _bridge(left, right._replace(found=right.found & self.looks_ahead), step_size)
             inputs = jnp.concatenate([earlier, later * self.looks_ahead, features, covariates, *cues])

@@ -1,7 +1,7 @@
 """The order of decoding, which follows from the mask alone, as a tape of fixed length."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -36,7 +36,7 @@ def plan(known: Array, stride: int) -> Tick:
     length, levels = len(known), stride.bit_length()
     places = jnp.arange(length + 1)
 
-    def tick(carry: tuple[Array, ...], _: None) -> tuple[tuple[Array, ...], Tick]:
+    def tick(carry: Any, _: None) -> tuple[Any, Tick]:
         cursor, stale, stale_end, known, fresh = carry
         pivot = jnp.where(known & (places > cursor), places, length).min()
         refreshes = stale > stale_end

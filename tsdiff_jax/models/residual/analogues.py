@@ -22,7 +22,7 @@ def find_analogues(cycles: Array, seen: Array, usual: Array, phases: int) -> Ana
     """Forecast the first `phases` of the next of some `(cycle, phase, channel)` values. `usual` stands in for gaps."""
     cycles = jnp.where(seen, cycles, usual)
     age = np.arange(len(cycles) - 1, dtype=np.float32)[::-1, None, None]
-    slow, fast = ((0.5 ** (age / half_life)) * (seen[1:, :phases] + 1e-3) for half_life in (12, 3))
+    slow, fast = ((seen[1:, :phases] + 1e-3) * 0.5 ** (age / half_life) for half_life in (12, 3))
     outcomes, end, level = (
         cycles[1:, :phases],
         cycles[:, -2:].mean(axis=1, keepdims=True),

@@ -101,12 +101,11 @@ class LearnedForecast:
         return {"network": network, "tail": jnp.zeros(window.values.shape[1])}
 
     def stages(self) -> tuple[Stage, ...]:
-        correct = Descent(self._pinball_loss, ("correction",), prepare=self._example, cells=6 * self.cells, decay=10.0)
-        return ClosedForm(self._fit_linear, self.cells, rows="all"), correct
+        return ClosedForm(self._fit_linear, self.cells, rows="all"), self._correcting()
 
     def last_stages(self) -> tuple[Stage, ...]:
         """Return what may follow calibration: a short descent on all rows, since the held-out ones are the latest."""
-        polish = replace(self.stages()[1], share=0.2, pace=0.4, cells=3 * self.cells, rows="all")
+        polish = replace(self._correcting(), share=0.2, pace=0.4, cells=3 * self.cells, rows="all")
         return polish, ClosedForm(self._fit_correlation, self.cells, rows="all")
 
     def guess(self, params: Params, window: Window) -> ForecastGuess:
@@ -126,6 +125,9 @@ class LearnedForecast:
             *(marginals.decode(jnp.array(end)) for end in (-_WILDEST, _WILDEST))
         )
         return jnp.where(window.scored[-self.horizon :], values, marginals.median)
+
+    def _correcting(self) -> Descent:
+        return Descent(self._pinball_loss, ("correction",), prepare=self._example, cells=6 * self.cells, decay=10.0)
 
     def _example(self, params: Params, window: Window, number: Array) -> _Example:
         linear = self._linear(params["first_stage"], window)

@@ -133,7 +133,8 @@ class Residual:
         def network(noisy: Array, level: Level) -> Any:
             own, terms, join = self._view(params, jnp.where(drawn, noisy, 0))
             inputs = own, terms.shape[-1], drawn, condition, biases[level.number]
-            return join(terms * self._denoiser().apply({"params": weights["denoiser"]}, *inputs))
+            outputs: Any = self._denoiser().apply({"params": weights["denoiser"]}, *inputs)
+            return join(terms * outputs)
 
         return network
 

@@ -117,7 +117,7 @@ def prepare(plan: Plan, cities: Sequence[Network], trained: tuple[Params, Params
     shapes = np.concatenate(windows)
     flat = shapes.reshape(-1, shapes.shape[2])[:, :-2]
     examples = training.Pool(jax.device_put(prompts.Known(np.nan_to_num(flat), ~np.isnan(flat))))
-    params = {
+    params: Params = {
         "pooled": trained[0],
         "autoencoder": training.train(_AUTOENCODER, examples, None, plan.settings(0.4, 32, 5e-3)).params,
     }
