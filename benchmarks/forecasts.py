@@ -39,7 +39,7 @@ SETS = {
     "solar": Protocol("solar", 24, 28),
     "electricity-321": Protocol("electricity-321", 24, 7),
 }
-# Updates and paths that keep the published models near the default's two minutes.
+# Updates and paths that keep the published models near the default's time.
 BUDGETS = {"timegrad": (600, 100), "csdi": (250, 20), "sssd": (400, 50), "diffwave": (400, 50)}
 RIDGE_LAGS, CHRONOS_CONTEXT = 168, 1024
 

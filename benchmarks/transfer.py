@@ -21,7 +21,7 @@ from sklearn.linear_model import RidgeCV
 
 import tsdiff_jax as td
 from benchmarks.common import SHARED, print_table
-from tsdiff_jax import models, series
+from tsdiff_jax import evaluation, models, series
 from tsdiff_jax.tasks.transfer import serving, stages
 from tsdiff_jax.tasks.transfer.cities import Network
 
@@ -77,15 +77,19 @@ def city(name: str) -> td.City:
     return td.City(td.read_table(folder / "volume.csv.gz"), distances=pd.read_csv(folder / "distance.csv", index_col=0))
 
 
-def errors(
-    adapter: serving.Adapter, target: Network, forecast: serving.Forecast, draws: slice = slice(None)
-) -> np.ndarray:
-    """Return `(lead, region)`."""
+def tested_origins(target: Network) -> np.ndarray:
     present = ~np.isnan(target.item.values).all(axis=1)
     origins = np.flatnonzero(
         present & np.roll(present, 1) & (np.arange(len(present)) >= len(present) // 2) & (target.day >= 3)
     )
-    origins = np.random.default_rng(0).permutation(origins)[:MOST_ORIGINS]
+    return np.random.default_rng(0).permutation(origins)[:MOST_ORIGINS]
+
+
+def errors(
+    adapter: serving.Adapter, target: Network, forecast: serving.Forecast, draws: slice = slice(None)
+) -> np.ndarray:
+    """Return `(lead, region)`."""
+    origins = tested_origins(target)
     return (
         np.nanmean(np.abs(forecast(target, origins)[:, draws].mean(axis=1) - adapter.truth(target, origins)), axis=0)
         * adapter.scaler.scale
@@ -121,10 +125,8 @@ def compare(name: str, plan: stages.Plan, plot: Path | None) -> tuple[dict[str, 
     )
     sources = stages.prepare(plan, cities, stages.train_regions(plan, cities))
     adapter, trained = serving.Adapter(plan, stages.pretrain(plan, sources), target, 0), time.perf_counter()
-    validated = {
-        method: np.nanmean(np.abs(own) * adapter.scaler.scale)
-        for method, own in adapter.validate(serving.METHODS).items()
-    }
+    past = adapter.validate(serving.METHODS)
+    validated = {method: np.nanmean(np.abs(own) * adapter.scaler.scale) for method, own in past.items()}
     methods, served = {method: adapter.method(method) for method in serving.METHODS}, time.perf_counter()
     found = {
         method: errors(adapter, target, forecast)
@@ -150,6 +152,11 @@ def compare(name: str, plan: stages.Plan, plot: Path | None) -> tuple[dict[str, 
         "Fit, s": trained - began,
         "Serve, s": served - trained,
     }
+    origins = tested_origins(target)[:40]
+    paths = [
+        serving.draw_paths(own, past[chosen], 100, seed) for seed, own in enumerate(methods[chosen](target, origins))
+    ]
+    summary["Its 90 %"] = evaluation.coverage(np.stack(paths, axis=1), adapter.truth(target, origins), 90)
     if plot:
         draw_weights(adapter, sources, plot)
     return {"Target": name} | row, {"Target": name} | summary

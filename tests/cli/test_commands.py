@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tsdiff_jax import cli, parallel
-from tsdiff_jax.tasks import demo_table
+from tsdiff_jax import cli, models, parallel
+from tsdiff_jax.tasks import demo_table, dhs_recipes
 
 TABLE = demo_table(days=10).rename(columns={"west": "=$west$"})
 
@@ -142,7 +142,9 @@ def test_an_infeasible_set_is_refused_before_training(tsdiff, command):
     assert "No path can keep Total" in messages
 
 
-def test_classify_writes_the_chances_of_the_ids_with_no_label(tsdiff):
+def test_classify_writes_the_chances_of_the_ids_with_no_label(tsdiff, monkeypatch):
+    small = models.HiddenState(9.0, size=4, width=4, memory=0, steps=2, solver="heun")
+    monkeypatch.setattr(dhs_recipes, "hidden_state", lambda shape, length: small)  # compiles far sooner
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(
         {"bed": np.repeat([f"{n:03}" for n in range(60)], 6), "time": rng.uniform(0, 9, 360), "variable": "hr"}
@@ -153,3 +155,16 @@ def test_classify_writes_the_chances_of_the_ids_with_no_label(tsdiff):
     frame = pd.read_csv(io.StringIO(printed), dtype={"bed": str}, index_col="bed")
     assert (status, frame.idxmax(axis=1).to_dict()) == (0, {"056": "calm", "057": "ill", "058": "calm", "059": "ill"})
     assert "Validation: items 8, accuracy 1" in messages
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--source load.csv --graph g.csv", "once for each source"),
+        ("--source load.csv --graph g.csv --graph g.csv", "lacks 'south'"),
+    ],
+)
+def test_transfer_checks_its_graphs_before_training(tsdiff, tmp_path, words, message):
+    (tmp_path / "g.csv").write_text(",north,east\nnorth,0,1\neast,1,0\n")
+    status, _, messages = tsdiff(f"transfer load.csv --horizon 3 --train-steps 10000000 {words}")
+    assert (status, message in messages) == (2, True)

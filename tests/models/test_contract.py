@@ -129,7 +129,7 @@ def test_the_loss_and_its_gradient_ignore_what_lies_under_the_mask(name):
     first, *others = (measure(params["network"], make_window(value)) for value in (np.nan, 0, 1e9))
     chex.assert_tree_all_finite(first)
     chex.assert_trees_all_equal(first, *others)
-    assert max(np.abs(leaf).max() for leaf in jax.tree.leaves(first[1])) > 0
+    assert max(np.abs(leaf).max(initial=0) for leaf in jax.tree.leaves(first[1])) > 0
 
 
 @pytest.mark.parametrize("name", ["csdi", "sssd", "timegrad-horizon", "residual", "residual-forecaster"])

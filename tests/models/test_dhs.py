@@ -106,12 +106,12 @@ def test_few_or_identical_observations_give_finite_gradients(fitted):
 def test_the_state_alone_learns_a_family_of_curves():
     times = np.linspace(1, 10, 25)
     angles = times + RNG.uniform(0, 7, (512, 1))
-    curves, shown = (np.sin(angles) * np.cos(3 * angles))[..., None].astype("f"), RNG.random((512, 25, 1)) < 0.7
+    curves, shown = (2 * np.sin(angles) * np.cos(3 * angles))[..., None].astype("f"), RNG.random((512, 25, 1)) < 0.7
     windows = series.Window(curves, shown, np.ones_like(shown), np.tile(times.astype("f"), (512, 1)))
     model = models.DHS(models.HiddenState(9.0, 1.0, memory=0, steps=24, solver="heun"), anchored=False, cells=10_000)
-    params = training.train(model, training.Pool(windows), None, training.Settings(600, 16, 1e-2)).params
+    params = training.train(model, training.Pool(windows), None, training.Settings(1500, 16, 4e-3)).params
     medians = jax.jit(jax.vmap(model.marginals, (None, 0)))(params, windows).median
-    assert np.mean((medians - curves) ** 2) < 0.1
+    assert np.mean((medians - curves) ** 2) < 0.4 * curves.var()
 
 
 def test_the_fitted_dependence_is_that_of_the_errors():

@@ -130,7 +130,7 @@ def test_a_sample_that_blows_up_fails_alone():
     assert np.isnan(ends[1::2]).all()
     assert ends[0] == pytest.approx(float(end(1.0, 0.1, 3.0)[0]), abs=1e-10)
     of_rate, of_starts = jax.grad(lambda *inputs: many(*inputs, stops)[0].sum(), (0, 1))(1.0, starts)
-    assert of_rate == pytest.approx((stops * ends**2)[::2].sum(), rel=1e-5)
+    assert of_rate == pytest.approx(float((stops * ends**2)[::2].sum()), rel=1e-5)
     np.testing.assert_allclose(of_starts, [1 / 0.7**2, 0, 1 / 1.5**2, 0], rtol=1e-5)
     with pytest.raises(DivergenceError, match="2 of 4 solves failed"):
         solutions.raise_if_failed()

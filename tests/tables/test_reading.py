@@ -165,3 +165,18 @@ def test_public_data_is_read_as_it_stands(shared, name, shape, frequency, first)
     schema = Schema.infer(table, Roles())
     (item,) = schema.split(table)
     assert (item.values.shape, schema.frequency, item.values[0, 0]) == (shape, frequency, first)
+
+
+def test_gluonts_json_lines_get_dates_from_their_metadata(read, tmp_path):
+    lines = '{"start": "2021-03-12 05:00", "target": [0.1, "NaN", null], "item_id": "a"}\n'
+    lines += '{"start": "2021-03-13", "target": [4, 5], "item_id": "b"}\n'
+    assert read(lines, "data.json")["ds"].tolist() == [0, 1, 2, 0, 1]
+    (tmp_path / "metadata.json").write_text('{"freq": "2H"}')
+    table = read(lines, "data.json")
+    first, second = Schema.infer(table).split(table)
+    assert (first.id, str(first.index[-1]), str(second.index[-1])) == (
+        "a",
+        "2021-03-12 09:00:00",
+        "2021-03-13 02:00:00",
+    )
+    np.testing.assert_array_equal(first.values[:, 0], [0.1, NAN, NAN])

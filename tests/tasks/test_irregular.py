@@ -76,7 +76,7 @@ def test_a_forecaster_takes_a_duration_and_its_intervals_hold():
     def dated(table):
         return table.assign(time=pd.Timestamp("2024") + pd.to_timedelta(table["time"], "h").dt.round("ms"))
 
-    forecaster = td.Forecaster("6h", model="dhs", **OPTIONS).fit(dated(visits(400)))
+    forecaster = td.Forecaster("6h", model="dhs", **OPTIONS | {"train_steps": 100}).fit(dated(visits(400)))
     assert forecaster.predict()[0].index[-1] == dated(visits(400)).query("unique_id == 0")["time"].max() + pd.Timedelta(
         "6h"
     )

@@ -5,6 +5,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from jax.flatten_util import ravel_pytree
 
 import tsdiff_jax as td
 from tsdiff_jax import evaluation, models, series
@@ -78,7 +79,8 @@ def test_training_regions_together_equals_training_one_alone():
     start = jax.jit(plan.model.predictor.init)(KEY, AROUND)["params"]
     alone = regions.replace(**{name: getattr(regions, name)[1:2] for name in ("columns", "adjacency", "choices")})
     many, one = (stages.tune(plan, own, stages.for_each(start, len(own.columns)), 1, 1e-2) for own in (regions, alone))
-    chex.assert_trees_all_close(jax.tree.map(lambda leaf: leaf[1:2], many), one, atol=2e-3)
+    together, apart, before = (ravel_pytree(tree)[0] for tree in (jax.tree.map(lambda leaf: leaf[1], many), one, start))
+    assert np.abs(together - apart).mean() < 0.01 * np.abs(apart - before).mean()
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +109,7 @@ def test_the_method_that_validates_best_gives_paths_that_hold_the_truth(transfer
         transfer.predict(
             td.City(target.table[:stop], coordinates=target.coordinates), method=None if stop == 72 else "daily profile"
         )
-        for stop in range(200, 71, -8)
+        for stop in range(202, 71, -5)
     ]
     assert list(transfer.validation) == sorted(transfer.validation) and len(transfer.validation) == 6
     truth = np.stack([target.table.loc[samples.index] for samples in forecasts])

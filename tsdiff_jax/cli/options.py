@@ -10,7 +10,7 @@ def _option(panel: str, text: str, *names: str, show_default: bool = False) -> A
     return typer.Option(*names, help=text, rich_help_panel=panel, show_default=show_default)
 
 
-Data = Annotated[Path, typer.Argument(help="A CSV, TSV, Parquet, xlsx or .npy file.", show_default=False)]
+Data = Annotated[Path, typer.Argument(help="A CSV, TSV, Parquet, xlsx, .npy or GluonTS JSON file.", show_default=False)]
 
 Output = Annotated[Path | None, _option("Results", "CSV or Parquet; standard output by default.", "--output", "-o")]
 Level = Annotated[list[float] | None, _option("Results", "An interval, in per cent. May be repeated.")]

@@ -31,9 +31,9 @@ def naive_error(history: np.ndarray, season: int = 1) -> np.ndarray:
     return pd.DataFrame(history).diff(season).abs().mean().to_numpy()
 
 
-def linear_interpolation(values: np.ndarray) -> np.ndarray:
+def linear_interpolation(values: np.ndarray, times: np.ndarray | None = None) -> np.ndarray:
     """Fill gaps with straight lines, and the ends with the nearest value."""
-    return pd.DataFrame(values).interpolate(limit_direction="both").to_numpy()
+    return pd.DataFrame(values, times).interpolate("index", limit_direction="both").to_numpy()
 
 
 def nearest_neighbours(values: np.ndarray, neighbours: int = 5) -> np.ndarray:

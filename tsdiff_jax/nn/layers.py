@@ -98,5 +98,5 @@ class MLP(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         for number, width in enumerate(self.widths):
-            x = Dense(width)(self.activation(x) if number else x)
+            x = Dense(width, "he" if number < len(self.widths) - 1 else "default")(self.activation(x) if number else x)
         return x

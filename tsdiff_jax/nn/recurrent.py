@@ -25,7 +25,7 @@ class GRU(nn.Module):
 
     @nn.compact
     def __call__(self, inputs: Array, valid: Array) -> Array:
-        driven = Dense(3 * self.width)(jnp.where(valid[:, None], inputs, 0))
+        driven = Dense(3 * self.width, "he", zero_bias=True)(jnp.where(valid[:, None], inputs, 0))
         kernel = self.param("recurrent", symmetric_uniform(self.width**-0.5), (self.width, 3 * self.width))
 
         def step(state: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -20,6 +20,7 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import cells
 from tsdiff_jax.tables.columns import DEFAULT_ID, TIME_NAMES, as_pandas, find_time_column, listing, simplify
 from tsdiff_jax.tables.header import SAMPLE_ROWS, find_header
+from tsdiff_jax.tables.json_lines import read_json_lines
 
 # Commas come last because a tie means that they are decimal marks.
 _SEPARATORS = ("\t", ";", "|", ",")
@@ -48,7 +49,7 @@ class ReadOptions:
 
 
 def read_table(path: str | Path, *, options: ReadOptions = ReadOptions()) -> pd.DataFrame:
-    """Read CSV, TSV or txt (gzipped too), Parquet, xlsx or .npy. Names, text and dates stay as written."""
+    """Read CSV, TSV, txt or JSON lines (gzipped too), Parquet, xlsx or .npy. Names and text stay as written."""
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
@@ -60,9 +61,13 @@ def read_table(path: str | Path, *, options: ReadOptions = ReadOptions()) -> pd.
             return _read_workbook(path, options)
         if name.endswith((".parquet", ".pq")):
             return pd.read_parquet(path)
+        if name.removesuffix(".gz").endswith((".json", ".jsonl")):
+            return read_json_lines(path)
         if name.endswith(".npy"):
             return as_pandas(np.load(path, allow_pickle=False)).rename(columns=str)
-        raise InputError("This kind of file is not read. Use .csv, .tsv, .txt (or .gz), .parquet, .xlsx or .npy.")
+        raise InputError(
+            "This kind of file is not read. Use .csv, .tsv, .txt, .json (or .gz), .parquet, .xlsx or .npy."
+        )
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except UnicodeError as error:

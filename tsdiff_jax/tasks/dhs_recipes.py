@@ -37,5 +37,5 @@ def classifier(shape: Shape) -> Recipe:
     length, items = bucket(shape.longest), len(shape.timing.clocks)
     model = models.DHSClassifier(hidden_state(shape, length), shape.classes, width=48)
     judged = int(np.clip(items // 4, 64, 1024))
-    settings = Settings(int(np.clip(2 * items, 300, 1200)), 32, weight_decay=0.1, validation_windows=judged, patience=6)
+    settings = Settings(int(np.clip(2 * items, 300, 1500)), 32, weight_decay=0.1, validation_windows=judged, patience=6)
     return Recipe(model, length, settings)

@@ -115,7 +115,9 @@ class Imputer(Task):
 
         Returns None if the table has no gaps, or no known cell to put one on.
         """
-        trials, unseen = hide_similar_gaps(self.schema.split(table), self._fitted.recipe.length, seed)
+        trials, unseen = hide_similar_gaps(
+            self.schema.split(table), self._fitted.recipe.length, seed, uneven=self.schema.irregular
+        )
         if not trials:
             return None
         paths = self._fill_items([trial.gappy for trial in trials], num_samples=num_samples, seed=seed)

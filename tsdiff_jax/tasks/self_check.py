@@ -8,6 +8,7 @@ import numpy as np
 
 from tsdiff_jax import evaluation, training
 from tsdiff_jax.tables import Item
+from tsdiff_jax.tables.items import clock
 from tsdiff_jax.tasks.paths import Paths
 
 _MOST_CELLS = 30_000  # in the rows that are used, which bounds the time
@@ -59,7 +60,7 @@ class SelfCheck:
         )
 
 
-def hide_similar_gaps(items: Sequence[Item], window: int, seed: int) -> tuple[list[Trial], bool]:
+def hide_similar_gaps(items: Sequence[Item], window: int, seed: int, *, uneven: bool) -> tuple[list[Trial], bool]:
     """Return trials on the items' held-out rows and true, or on their last rows and false if none are held out."""
     pattern = _gaps_with_margins(items, max(window // 6, 2))
     held_out = [len(one.index) - training.first_held_out(len(one.index), window, at) for at, one in enumerate(items)]
@@ -74,7 +75,7 @@ def hide_similar_gaps(items: Sequence[Item], window: int, seed: int) -> tuple[li
         hidden[-steps:] = pattern.take(rng.integers(len(pattern)) + np.arange(steps), axis=0, mode="wrap")
         gappy = replace(item, values=np.where(hidden, np.nan, item.values))
         kept = slice(-steps - window // 2, None)
-        lines = evaluation.linear_interpolation(gappy.values)[kept]
+        lines = evaluation.linear_interpolation(gappy.values, clock(item.index) if uneven else None)[kept]
         truth = np.where(hidden[kept] & ~np.isnan(lines), item.values[kept], np.nan)
         if not np.isnan(truth).all():
             trials.append(Trial(gappy.last(len(truth)), truth, lines))

@@ -310,6 +310,6 @@ def check_request(num_samples: int, seed: int, cells: int) -> None:
     check_count("seed", seed, 0)
     if num_samples * cells > MAX_DRAWN_VALUES:
         raise InputError(
-            f"{num_samples:,} samples of {cells:,} cells are more than the limit of {MAX_DRAWN_VALUES:,} values. "
-            "Ask for fewer samples, or split the table."
+            f"{num_samples:,} samples of {cells:,} cells would take {4e-9 * num_samples * cells:,.0f} GB, and the "
+            f"limit is {MAX_DRAWN_VALUES:,} values. Ask for fewer samples, or split the table."
         )

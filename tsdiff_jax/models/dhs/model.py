@@ -35,18 +35,18 @@ class ValueHead(nn.Module):
     @nn.compact
     def __call__(self, by_step: Array, anchors: Anchors | None, step: Array, channel: Array) -> Marginals:
         own = jax.nn.one_hot(channel, self.channels)
-        hidden = Dense(self.width)(by_step)[step] * (1 + Dense(self.width, "zero", use_bias=False)(own))
-        hidden += Dense(self.width, fan_in=4)(own)
+        hidden = Dense(self.width, "he")(by_step)[step] * (1 + Dense(self.width, "zero", use_bias=False)(own))
+        hidden += Dense(self.width, use_bias=False, fan_in=4)(own)
         if anchors is not None:
             hidden += Dense(self.width, use_bias=False)(anchors.features)
-        hidden = nn.relu(Dense(self.width)(nn.relu(hidden)))
-        shape = Dense(4, "zero", zero_bias=True)(hidden)
-        below, above = 0.005 + 0.5 * jnp.exp(6 * jnp.tanh(shape[:, 1:3] / 4)).T
-        median = shape[:, 0]
+        hidden = nn.relu(Dense(self.width, "he")(nn.relu(hidden)))
+        shape = Dense(3, "zero", zero_bias=True)(hidden)
+        below, above = 0.005 + 0.5 * jnp.exp(6 * jnp.tanh(shape[:, :2] / 4)).T
+        median = Dense(1, "zero" if anchors else "default", zero_bias=True)(hidden)[:, 0]
         if anchors is not None:
             gates = Dense(anchors.moves.shape[-1], "zero", zero_bias=True)(hidden)
             median = anchors.line + (gates * anchors.moves).sum(axis=-1) + median * (below + above) / 2
-        return Marginals(median, below, above, jax.nn.sigmoid(shape[:, 3]) + 0.01)
+        return Marginals(median, below, above, jax.nn.sigmoid(shape[:, 2]) + 0.01)
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,9 @@ class Encoder(nn.Module):
 
     @nn.compact
     def __call__(self, rows: Rows) -> Array:
-        encoded = Dense(self.size)(GRU(self.size)(rows.inputs, rows.valid)).reshape(len(rows.valid), self.heads, -1)
+        encoded = Dense(self.size, "he", zero_bias=True)(GRU(self.size)(rows.inputs, rows.valid)).reshape(
+            len(rows.valid), self.heads, -1
+        )
         return jnp.moveaxis(encoded * jax.lax.rsqrt((encoded**2).mean(axis=-1, keepdims=True) + 1e-6), 0, -1)
 
 

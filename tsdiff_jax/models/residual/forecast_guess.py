@@ -72,8 +72,8 @@ def fit_correlation(normal: np.ndarray, weight: np.ndarray, evidence: float) -> 
     across = shrunk_correlation(np.clip(at_once / overlap, -1, 1), np.clip(channels / (4 * evidence), 0.002, 0.5))
     # Slow errors are shared more than quick ones. Whitening must not blow the quick ones up for the denoiser.
     sizes, directions = np.linalg.eigh(across)
-    quick = (modes.T @ (normal * (weight > 0)) / np.sqrt(variance)).reshape(-1, channels) @ directions
-    floor = (quick**2).sum(axis=0) / max((weight > 0).sum() / channels, 1) / _MOST_WHITENED_VARIANCE
+    quick = (modes.T @ normal[(weight > 0).all(axis=(1, 2))] / np.sqrt(variance)).reshape(-1, channels) @ directions
+    floor = (quick**2).sum(axis=0) / max(len(quick), 1) / _MOST_WHITENED_VARIANCE
     across = shrunk_correlation((directions * np.maximum(sizes, floor)) @ directions.T, 0)
     fitted = {
         "modes": modes,

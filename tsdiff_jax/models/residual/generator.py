@@ -15,7 +15,7 @@ from tsdiff_jax.models.contract import ClosedForm, Footprint, Params, Stage
 from tsdiff_jax.models.inputs import covariate_features
 from tsdiff_jax.models.residual.copula import Copula
 from tsdiff_jax.models.whole_window import WholeWindowDiffusion
-from tsdiff_jax.nn import Dense, LevelEmbedding, layer_norm, smooth_level_codes
+from tsdiff_jax.nn import MLP, Dense, LevelEmbedding, layer_norm, smooth_level_codes
 from tsdiff_jax.series import Window
 
 _LEVEL_WIDTH = 32
@@ -40,6 +40,9 @@ class StepDenoiser(nn.Module):
             hidden += Dense(self.width, use_bias=False)(normal.mean(axis=0)) + bias
             x += Dense(self.width)(nn.relu(hidden) * (1 + gain))
         offset, gain, push = jnp.split(Dense(3 * noisy.shape[1], "zero", zero_bias=True)(x), 3, axis=1)
+        # The first step sets the level of the whole window, and its law is the least like any other's.
+        opening = MLP((3 * self.width, 3 * self.width))(jnp.concatenate([noisy[0], path[0], level_biases[0]]))
+        offset += Dense(noisy.shape[1], "zero", use_bias=False)(nn.relu(opening)) * (jnp.arange(len(x)) == 0)[:, None]
         return offset + gain * noisy, push
 
 
