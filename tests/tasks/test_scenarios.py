@@ -6,7 +6,7 @@ import pytest
 
 import tsdiff_jax as td
 from tsdiff_jax.series import Scaler
-from tsdiff_jax.tasks.constraining import draw_constrained
+from tsdiff_jax.tasks.constraining import Request, draw_constrained
 from tsdiff_jax.tasks.paths import Paths
 
 UNTRAINED = {"train_steps": 0, "quiet": True}
@@ -25,7 +25,7 @@ def gaussian_paths(constraints, reject=False):
     def draw(count, seed):
         return [blank.holding(np.random.default_rng(seed).multivariate_normal(np.zeros(10), COVARIANCE, count))]
 
-    return draw_constrained(draw, [blank], constraints, ["y"], num_samples=4000, seed=0, reject=reject)[0].drawn()
+    return draw_constrained(draw, [blank], ["y"], Request(4000, 0, constraints, reject))[0].drawn()
 
 
 def test_pins_and_totals_give_the_conditional_law_of_a_gaussian_process():

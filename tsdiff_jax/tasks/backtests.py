@@ -12,6 +12,7 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Item
 from tsdiff_jax.tables.columns import Table, as_pandas
 from tsdiff_jax.tables.items import of_item
+from tsdiff_jax.tasks.constraining import Request
 from tsdiff_jax.tasks.forecaster import Forecaster
 from tsdiff_jax.tasks.task import check_count, check_request
 
@@ -104,9 +105,7 @@ def backtest(
         ]
         later = [item.until(stop + horizon).last(horizon) for item, stop in due]
         if due:
-            paths += fitted.continue_items(
-                [item.until(stop) for item, stop in due], later, num_samples=num_samples, seed=seed
-            )
+            paths += fitted.continue_items([item.until(stop) for item, stop in due], later, Request(num_samples, seed))
         cases += due
     if not cases:
         raise InputError(f"The last {windows * horizon} steps{of_item(items[0].id)} have no values to score.")

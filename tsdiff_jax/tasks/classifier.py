@@ -47,6 +47,7 @@ class Classifier(Task):
         if unused := [name for name in ("context", "bounds", "log_returns") if options.get(name)]:
             raise InputError(f"A classifier reads each series whole and as it is. Leave {unused[0]} out.")
         super().__init__(model=model, **options)
+        self._codes = np.zeros(0, int)  # the classes of the items being learned from
 
     @property
     def classes(self) -> list[Any]:

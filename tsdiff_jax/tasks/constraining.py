@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +19,13 @@ _MOST_TRIES, _MOST_TRIED_VALUES = 1000, 2_000_000_000  # for each path wanted, a
 _TOLERANCE = 1e-9
 
 Draw = Callable[[int, int], list[Paths]]  # takes a number of paths and a seed
+
+
+class Request(NamedTuple):
+    num_samples: int
+    seed: int
+    constraints: Constraints = ()
+    reject: bool = False
 
 
 @dataclass(frozen=True)
@@ -112,17 +120,9 @@ def find_regions(constraints: Constraints, blanks: Sequence[Paths], columns: Seq
     return [Region.of(constraints, blank, columns) for blank in blanks] if constraints else []
 
 
-def draw_constrained(
-    draw: Draw,
-    blanks: Sequence[Paths],
-    constraints: Constraints,
-    columns: Sequence[Label],
-    *,
-    num_samples: int,
-    seed: int,
-    reject: bool,
-) -> list[Paths]:
+def draw_constrained(draw: Draw, blanks: Sequence[Paths], columns: Sequence[Label], request: Request) -> list[Paths]:
     """Return paths for each of `blanks` that keep the constraints."""
+    num_samples, seed, constraints, reject = request
     if not (regions := find_regions(constraints, blanks, columns)):
         return draw(num_samples, seed)
     cells = max(sum(region.limits.shape[1] for region in regions), 1)

@@ -14,7 +14,7 @@ from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Table, listing
 from tsdiff_jax.tables.items import clock, of_item
 from tsdiff_jax.tasks import recipes
-from tsdiff_jax.tasks.constraining import draw_constrained, find_regions
+from tsdiff_jax.tasks.constraining import Request, draw_constrained, find_regions
 from tsdiff_jax.tasks.constraints import Constraints
 from tsdiff_jax.tasks.limits import Limits
 from tsdiff_jax.tasks.paths import Paths
@@ -22,9 +22,8 @@ from tsdiff_jax.tasks.progress import progress_bar
 from tsdiff_jax.tasks.samples import Samples
 from tsdiff_jax.tasks.shapes import Recipe, Shape, bucket
 from tsdiff_jax.tasks.task import Task, check_count, check_request
-from tsdiff_jax.tasks.timing import Horizon, asked_items, check_horizon, future_times
+from tsdiff_jax.tasks.timing import Horizon, asked_items, check_horizon, check_steps, future_times
 
-MAX_HORIZON = 2000
 _DAMAGED_HISTORIES = 0.1
 
 
@@ -49,7 +48,7 @@ class Forecaster(Task):
         super().__init__(**options)
         self._own_options = {"horizon": self.horizon}
         if not recipes.reads_real_times(self._choice):
-            _check_steps(self.horizon)
+            check_steps(self.horizon)
 
     def predict(
         self,
@@ -75,13 +74,7 @@ class Forecaster(Task):
         """
         items = self._items(history)
         later = self.following(self.schema, items, future, at)
-        options: dict[str, Any] = {
-            "num_samples": num_samples,
-            "seed": seed,
-            "constraints": constraints,
-            "reject": reject,
-        }
-        return Samples(self.continue_items(items, later, **options), self.schema)
+        return Samples(self.continue_items(items, later, Request(num_samples, seed, constraints, reject)), self.schema)
 
     def window(
         self, history: Table | None = None, future: Table | None = None, *, item: Hashable = None
@@ -129,28 +122,19 @@ class Forecaster(Task):
         else:
             later = asked_items(schema, at if future is None else future, items, with_known=future is not None)
         for item, ahead, times in zip(items, later, usual, strict=True):
-            _check_steps(len(ahead.index))
+            check_steps(len(ahead.index))
             if not item.index[-1] < ahead.index[0] <= ahead.index[-1] <= times[-1]:
                 raise InputError(
                     f"The times{of_item(item.id)} must follow {item.index[-1]} and end by {times[-1]}, the horizon."
                 )
         return later
 
-    def continue_items(
-        self,
-        items: Sequence[Item],
-        later: Sequence[Item],
-        *,
-        num_samples: int,
-        seed: int,
-        constraints: Constraints = (),
-        reject: bool = False,
-    ) -> list[Paths]:
+    def continue_items(self, items: Sequence[Item], later: Sequence[Item], request: Request) -> list[Paths]:
         """Draw the values of each of the `later` items, from the one of `items` before it."""
         fitted, columns = self._fitted, self.schema.targets
         steps = max(len(one.index) for one in later)
         steps = bucket(steps, 8) if self.schema.irregular else steps
-        check_request(num_samples, seed, len(items) * steps * len(columns))
+        check_request(request.num_samples, request.seed, len(items) * steps * len(columns))
         windows = [self._window(item, ahead, steps) for item, ahead in zip(items, later, strict=True)]
         blanks = _blanks(fitted.limits, items, later)
 
@@ -170,7 +154,7 @@ class Forecaster(Task):
             own = (paths[:, : len(blank.index)] for paths, blank in zip(drawn, blanks, strict=True))
             return list(map(fitted.units.paths, blanks, items, own, items))
 
-        return draw_constrained(draw, blanks, constraints, columns, num_samples=num_samples, seed=seed, reject=reject)
+        return draw_constrained(draw, blanks, columns, request)
 
     def _sources(self, whole: list[series.Series], shape: Shape, recipe: Recipe) -> Any:
         if shape.timing:
@@ -221,8 +205,3 @@ def _blanks(limits: Limits, items: Sequence[Item], later: Sequence[Item]) -> lis
         )
         for item, ahead in zip(items, later, strict=True)
     ]
-
-
-def _check_steps(steps: int) -> None:
-    if steps > MAX_HORIZON:
-        raise InputError(f"The horizon is {steps:,}, and the limit is {MAX_HORIZON:,}. Resample the table.")

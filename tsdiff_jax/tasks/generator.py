@@ -13,7 +13,7 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.columns import Label, Table, flatten, listing
 from tsdiff_jax.tables.covariates import encode
-from tsdiff_jax.tasks.constraining import draw_constrained, find_regions
+from tsdiff_jax.tasks.constraining import Request, draw_constrained, find_regions
 from tsdiff_jax.tasks.constraints import Constraints
 from tsdiff_jax.tasks.imputer import fill_once
 from tsdiff_jax.tasks.limits import Limits
@@ -80,8 +80,8 @@ class Generator(Task):
                 else paths
             ]
 
-        options: dict[str, Any] = {"num_samples": num_samples, "seed": seed, "reject": reject}
-        return Synthetic(draw_constrained(draw, [blank], constraints, self.schema.targets, **options), self.schema)
+        request = Request(num_samples, seed, constraints, reject)
+        return Synthetic(draw_constrained(draw, [blank], self.schema.targets, request), self.schema)
 
     def check(
         self, table: Table, *, num_samples: int = 1000, given: Given = None, constraints: Constraints = ()

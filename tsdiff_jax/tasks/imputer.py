@@ -12,7 +12,7 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.columns import Table
 from tsdiff_jax.tasks import recipes
-from tsdiff_jax.tasks.constraining import draw_constrained, find_regions
+from tsdiff_jax.tasks.constraining import Request, draw_constrained, find_regions
 from tsdiff_jax.tasks.constraints import Constraints
 from tsdiff_jax.tasks.filling import Draw, fill_series
 from tsdiff_jax.tasks.limits import Limits
@@ -90,11 +90,8 @@ class Imputer(Task):
         paths = draw_constrained(
             lambda count, seed: self._fill_items(items, num_samples=count, seed=seed),
             _blanks(self._fitted.limits, items),
-            constraints,
             self.schema.targets,
-            num_samples=num_samples,
-            seed=seed,
-            reject=reject,
+            Request(num_samples, seed, constraints, reject),
         )
         if asked:
             return Samples(

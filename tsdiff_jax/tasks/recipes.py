@@ -172,27 +172,24 @@ def check_model(model: Any, job: Job, horizon: int) -> None:
         if model.lower() not in RECIPES[job]:
             fault = f"cannot {job}" if any(model.lower() in able for able in RECIPES.values()) else "is not known"
             raise InputError(f"The model {model!r} {fault}. {choice}")
-    elif isinstance(model, type) or not isinstance(
-        model, models.ClassifyingModel if job == "classify" else models.SamplingModel
-    ):
-        method = "logits" if job == "classify" else "sample"
+        return
+    protocol, method = (models.ClassifyingModel, "logits") if job == "classify" else (models.SamplingModel, "sample")
+    if isinstance(model, type) or not isinstance(model, protocol):
         raise InputError(f"model must be a name, or an object with init, loss and {method}; got {model!r}.")
-    elif (job == "generate" and reads_real_times(model)) or (
-        job == "fill gaps" and (isinstance(model, models.ForecastOnly) or _reads_only_an_opening(model))
-    ):
+    only_generates = isinstance(getattr(model, "first_stage", None), models.Copula)
+    unable = {
+        "forecast": only_generates,
+        "fill gaps": only_generates or isinstance(model, models.ForecastOnly),
+        "generate": reads_real_times(model),
+    }
+    if unable.get(job):
         raise InputError(f"This {type(model).__name__} cannot {job}. {choice}")
-    elif job == "forecast" and isinstance(model, models.ForecastOnly) and model.horizon != horizon:
+    if job == "forecast" and isinstance(model, models.ForecastOnly) and model.horizon != horizon:
         raise InputError(f"The model's horizon is {model.horizon}, but the task's is {horizon}. Make them equal.")
-    elif job == "forecast" and _reads_only_an_opening(model):
-        raise InputError(f"This {type(model).__name__} cannot {job}. {choice}")
 
 
 def reads_real_times(model: Any) -> bool:
     return model.lower() in _CONTINUOUS if isinstance(model, str) else getattr(model, "reads_real_times", False)
-
-
-def _reads_only_an_opening(model: Any) -> bool:
-    return isinstance(getattr(model, "first_stage", None), models.Copula)
 
 
 def find_recipe(model: Any, job: Job, shape: Shape) -> Recipe:
@@ -200,9 +197,8 @@ def find_recipe(model: Any, job: Job, shape: Shape) -> Recipe:
     if isinstance(model, str):
         return RECIPES[job][model.lower()](shape)
     if not isinstance(model, models.ForecastOnly):
-        return RECIPES[job][
-            "dhs" if shape.timing else "naomi" if isinstance(model, models.NAOMI) and job != "generate" else "csdi"
-        ](shape)._replace(model=model)
+        kin = "dhs" if shape.timing else "naomi" if isinstance(model, models.NAOMI) else "csdi"
+        return RECIPES[job][kin if kin in RECIPES[job] else "csdi"](shape)._replace(model=model)
     if shape.context:
         raise InputError(f"{type(model).__name__} sets how far it looks back itself. Leave context out.")
     return Recipe(model, model.history + model.horizon, Settings())

@@ -136,7 +136,9 @@ class Task:
 
     def read(self, table: Table) -> tuple[Schema, list[Item]]:
         """Return how `fit` would understand a table, and its items."""
-        schema = Schema.infer(table, self._roles, irregular=recipes.reads_real_times(self._choice))
+        schema = Schema.infer(
+            table, self._roles, irregular=self._job == "classify" or recipes.reads_real_times(self._choice)
+        )
         if len(schema.targets) > MAX_CHANNELS:
             raise InputError(
                 f"The table has {len(schema.targets):,} channels, and the limit is {MAX_CHANNELS:,}. Time must run "

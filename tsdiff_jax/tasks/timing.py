@@ -15,6 +15,7 @@ from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.items import clock, of_item
 
 Horizon = int | float | str | datetime.timedelta
+MAX_HORIZON = 2000
 _DEFAULT_STEPS = 24
 
 
@@ -53,10 +54,16 @@ def check_horizon(horizon: Any) -> Horizon:
     raise InputError(f"horizon must be a positive number, or a duration such as '6h'; got {horizon!r}.")
 
 
+def check_steps(steps: int) -> None:
+    if steps > MAX_HORIZON:
+        raise InputError(f"The horizon is {steps:,}, and the limit is {MAX_HORIZON:,}. Resample the table.")
+
+
 def future_times(schema: Schema, item: Item, horizon: Horizon) -> pd.Index:
     """Return whole steps on a regular calendar, or else evenly spaced times over a duration."""
     dated = isinstance(item.index, pd.DatetimeIndex)
     if isinstance(horizon, int) and (schema.frequency is not None or schema.time_col is None):
+        check_steps(horizon)
         return schema.future_index(item, horizon)
     if dated != isinstance(horizon, str):
         example = "a duration such as '6h'" if dated else "a number in their unit"
