@@ -115,6 +115,7 @@ def test_bad_input_gets_one_message_and_no_output(tsdiff, tmp_path, words, messa
 
 def test_the_demo_runs_as_a_program(tmp_path, monkeypatch):
     monkeypatch.setenv("TSDIFF_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("XLA_FLAGS", raising=False)
     printed = subprocess.check_output([sys.executable, "-m", "tsdiff_jax", "demo", "--train-steps", "0"], cwd=tmp_path)
     np.testing.assert_allclose(
         pd.read_csv(io.BytesIO(printed))["median"], demo_table()[-24:].T.to_numpy().ravel(), rtol=0.25

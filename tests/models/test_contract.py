@@ -117,7 +117,9 @@ def test_the_gradient_through_sampling_matches_a_finite_difference(name):
 
     slope = jax.jit(jax.grad(lambda factor: sample_of(model)(scaled(factor), KEY, WINDOW).sum()))(1.0)
     above, below = (np.asarray(draw(scaled(1 + step), KEY, WINDOW), float).sum() for step in (1e-3, -1e-3))
-    assert slope == pytest.approx((above - below) / 2e-3, rel=0.05)
+    assert slope == pytest.approx((above - below) / 2e-3, rel=0.05, abs=1e-3), (
+        "float32 rounds the difference by that much"
+    )
 
 
 @pytest.mark.parametrize("name", MODELS | VARIANTS)

@@ -103,6 +103,7 @@ def test_few_or_identical_observations_give_finite_gradients(fitted):
             chex.assert_tree_all_finite(measure(params["network"], window))
 
 
+@pytest.mark.slow
 def test_the_state_alone_learns_a_family_of_curves():
     times = np.linspace(1, 10, 25)
     angles = times + RNG.uniform(0, 7, (512, 1))

@@ -86,7 +86,10 @@ def test_training_learns_what_a_copula_cannot():
     assert together(made) == pytest.approx(together(values), abs=0.12)
 
 
-@pytest.mark.parametrize("model", ["csdi", "diffwave", "timegrad", "timegrad-horizon"])
+@pytest.mark.parametrize(
+    "model",
+    ["diffwave", "timegrad", *(pytest.param(name, marks=pytest.mark.slow) for name in ("csdi", "timegrad-horizon"))],
+)
 def test_the_published_models_generate_and_roll_forward(model):
     paths = (
         td.Generator(8, model=model, train_steps=150, batch_size=16, quiet=True)

@@ -96,6 +96,7 @@ def test_csdi_fills_ragged_items_and_survives_saving(tmp_path):
     assert np.abs(samples.to_table()["y"] - values).max() < 4
 
 
+@pytest.mark.slow
 def test_diffwave_continues_a_beat_through_a_blackout_whatever_its_pace(tmp_path):
     rng, time = np.random.default_rng(0), np.arange(96)
     beats = np.exp(3 * np.cos(time * 2 * np.pi / rng.uniform(14, 24, (60, 1)) + rng.uniform(0, 7, (60, 1))))

@@ -24,9 +24,9 @@ def run(start, shocks):
     [
         ("residual", None, 1.05),
         ("timegrad", 300, 1.15),
-        ("timegrad-horizon", 300, 1.2),
-        ("csdi", 300, 1.2),
-        ("sssd", 300, 1.2),
+        pytest.param("timegrad-horizon", 300, 1.2, marks=pytest.mark.slow),
+        pytest.param("csdi", 300, 1.2, marks=pytest.mark.slow),
+        pytest.param("sssd", 300, 1.2, marks=pytest.mark.slow),
     ],
 )
 def test_forecasts_of_a_linear_gaussian_system_are_nearly_exact(model, updates, allowed):

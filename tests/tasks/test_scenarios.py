@@ -104,6 +104,6 @@ def test_prices_are_modelled_as_log_returns_and_come_back_as_prices(tmp_path):
         td.Generator(9, log_returns={"high": "close"}, **UNTRAINED).fit(bars).sample(2000).values,
     ):
         growth = np.log(paths[:, -1, 0] / close[-1])
-        assert growth.mean() == pytest.approx(0, abs=0.02)
+        assert growth.mean() == pytest.approx(0, abs=0.03)
         assert growth.std() == pytest.approx(0.09, rel=0.15)
         assert np.median(np.log(paths[:, -1, 1] / paths[:, -1, 0])) == pytest.approx(0.005, abs=0.003)

@@ -14,7 +14,7 @@ _RENAMED = {"H": "h", "T": "min", "S": "s", "M": "MS", "Q": "QS", "Y": "YS", "A"
 
 def read_json_lines(path: Path) -> pd.DataFrame:
     """Return rows of `unique_id, ds` and the targets. Times are dates if a `metadata.json` gives the frequency."""
-    lines = pd.read_json(path, lines=True, dtype=False, convert_dates=False, precise_float=True)
+    lines = pd.read_json(path, lines=True, dtype=False, precise_float=True)
     if "target" not in lines:
         raise InputError("Each line needs a series under 'target', as GluonTS writes it.")
     named = "item_id" in lines and lines["item_id"].notna().all() and lines["item_id"].is_unique
