@@ -36,6 +36,8 @@ def fill_series(whole: Sequence[series.Series], draw: Draw, *, quiet: bool = Tru
         places = place_windows(filling.missing.any(axis=1), length, behind, ahead)
         jobs += [((place.wave, length, behind), filling, place) for place in places]
     jobs.sort(key=lambda job: job[0])
+    # If no window reads earlier draws, its paths have one input and share all work on it.
+    chained = any(place.wave for *_, place in jobs)
     with progress_bar("Sampling", len(jobs) * draw.num_samples, quiet=quiet) as update:
         sample = functools.partial(
             models.sample_paths,
@@ -52,7 +54,9 @@ def fill_series(whole: Sequence[series.Series], draw: Draw, *, quiet: bool = Tru
                 drawn = sample(
                     series.stack([filling.window(place, length) for filling, place in batch]),
                     labels=np.array([draw.label(filling.number, place.first) for filling, place in batch]),
-                    openings=np.stack([filling.opening(place, behind) for filling, place in batch]),
+                    openings=np.stack([filling.opening(place, behind) for filling, place in batch])
+                    if chained
+                    else None,
                 )
                 for (filling, place), paths in zip(batch, drawn, strict=True):
                     filling.keep(place, paths)
