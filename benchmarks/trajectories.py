@@ -20,7 +20,7 @@ from benchmarks.common import SHARED, print_table
 from tsdiff_jax import evaluation, models, series
 from tsdiff_jax.evaluation import trajectories as measures
 
-PLAY_STEPS, COURT = 20, (94.0, 50.0)
+DAY_STEPS, PLAY_STEPS, COURT = 144, 20, (94.0, 50.0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,7 +82,10 @@ def problem(name: str) -> tuple[np.ndarray, np.ndarray, Steps, dict[str, Any]]:
 
 def as_table(sequences: np.ndarray, name: str) -> pd.DataFrame:
     ids = np.repeat([f"{name} {number}" for number in range(len(sequences))], sequences.shape[1])
-    return pd.DataFrame(sequences.reshape(len(ids), -1)).assign(unique_id=ids)
+    table = pd.DataFrame(sequences.reshape(len(ids), -1)).assign(unique_id=ids)
+    if sequences.shape[1] == DAY_STEPS:  # the time of day, which KNN has from a step's place
+        table["ds"] = np.tile(pd.date_range("2012", periods=DAY_STEPS, freq="10min"), len(sequences))
+    return table
 
 
 def nearest(learned: np.ndarray, gappy: np.ndarray, count: int) -> np.ndarray:

@@ -117,12 +117,16 @@ def baselines(adapter: serving.Adapter, target: Network, sources: stages.Sources
     return found | {"shuffled prompts": adapter.with_weights(shuffled)}
 
 
-def compare(name: str, plan: stages.Plan, plot: Path | None) -> tuple[dict[str, Any], dict[str, Any]]:
+def compare(
+    name: str, plan: stages.Plan, plot: Path | None, before_test: bool
+) -> tuple[dict[str, Any], dict[str, Any]]:
     cities, target, began = (
         [Network.of(city(source)) for source in SOURCES[name]],
         Network.of(city(name)),
         time.perf_counter(),
     )
+    if before_test:
+        target = target._replace(item=target.item.until(len(target.item.index) // 2))
     sources = stages.prepare(plan, cities, stages.train_regions(plan, cities))
     adapter, trained = serving.Adapter(plan, stages.pretrain(plan, sources), target, 0), time.perf_counter()
     past = adapter.validate(serving.METHODS)
@@ -153,9 +157,8 @@ def compare(name: str, plan: stages.Plan, plot: Path | None) -> tuple[dict[str, 
         "Serve, s": served - trained,
     }
     origins = tested_origins(target)[:40]
-    paths = [
-        serving.draw_paths(own, past[chosen], 100, seed) for seed, own in enumerate(methods[chosen](target, origins))
-    ]
+    cases = zip(methods[chosen](target, origins), adapter.roughness(target, origins), strict=True)
+    paths = [adapter.paths(own, past[chosen], rough, 100, seed) for seed, (own, rough) in enumerate(cases)]
     summary["Its 90 %"] = evaluation.coverage(np.stack(paths, axis=1), adapter.truth(target, origins), 90)
     if plot:
         draw_weights(adapter, sources, plot)
@@ -210,6 +213,7 @@ def main() -> None:
     parser.add_argument("--targets", nargs="+", default=list(SOURCES), choices=SOURCES)
     parser.add_argument("--studies", action="store_true")
     parser.add_argument("--plot", type=Path)
+    parser.add_argument("--before-test", action="store_true", help="use only the first half, for design work")
     options = parser.parse_args()
     td.setup()
     plan = td.Transfer(HORIZON).plan
@@ -217,7 +221,10 @@ def main() -> None:
         print_table(studies(options.targets[0], plan))
         return
     for table in zip(
-        *(compare(name, plan, options.plot if name == options.targets[0] else None) for name in options.targets),
+        *(
+            compare(name, plan, options.plot if name == options.targets[0] else None, options.before_test)
+            for name in options.targets
+        ),
         strict=True,
     ):
         print_table(list(table))

@@ -97,13 +97,20 @@ def test_prices_are_modelled_as_log_returns_and_come_back_as_prices(tmp_path):
     rng = np.random.default_rng(0)
     close = 100 * np.exp(np.cumsum(rng.normal(0, 0.03, 3000)))
     bars = pd.DataFrame({"close": close, "high": close * np.exp(rng.uniform(0, 0.01, 3000))})
-    forecaster = td.Forecaster(9, log_returns={"high": "close"}, **UNTRAINED).fit(bars)
-    forecaster.save(tmp_path / "saved")
-    for paths in (
-        td.load(tmp_path / "saved").predict(bars * 1000, num_samples=2000).values / 1000,
-        td.Generator(9, log_returns={"high": "close"}, **UNTRAINED).fit(bars).sample(2000).values,
-    ):
-        growth = np.log(paths[:, -1, 0] / close[-1])
-        assert growth.mean() == pytest.approx(0, abs=0.03)
-        assert growth.std() == pytest.approx(0.09, rel=0.15)
-        assert np.median(np.log(paths[:, -1, 1] / paths[:, -1, 0])) == pytest.approx(0.005, abs=0.003)
+    td.Forecaster(9, log_returns={"high": "close"}, **UNTRAINED).fit(bars).save(tmp_path / "saved")
+    prices = td.load(tmp_path / "saved").predict(bars * 1000, num_samples=2000).values / 1000
+    returns = np.log(bars.div(bars["close"].shift(), axis="index"))
+    expected = td.Forecaster(9, **UNTRAINED).fit(returns).predict(num_samples=2000).values
+    before = np.hstack([np.full((2000, 1), close[-1]), prices[:, :-1, 0]])
+    np.testing.assert_allclose(np.log(prices / before[..., None]), expected, atol=2e-3)  # the window lacks one return
+    assert expected[..., 0].sum(axis=1).mean() == pytest.approx(0, abs=0.015)
+
+    made = td.Generator(9, log_returns={"high": "close"}, **UNTRAINED).fit(bars).sample(2000).values
+    growth = np.log(made[:, -1, 0] / close[-1])
+    assert growth.mean() == pytest.approx(0, abs=0.015)
+    assert growth.std() == pytest.approx(0.09, rel=0.1)
+    assert np.median(np.log(made[:, -1, 1] / made[:, -1, 0])) == pytest.approx(0.005, abs=0.003)
+
+    # Noise is pulled to its fitted mean only while the history agrees with that.
+    shifted = td.Forecaster(9, **UNTRAINED).fit(returns).predict(returns + 0.3).values
+    assert shifted.mean() == pytest.approx(0.3, abs=0.02)

@@ -25,7 +25,8 @@ def city(seed, days=14, regions=16):
 
 
 @pytest.mark.parametrize(
-    ("predictor", "count"), [(models.STGCN(6, 32, 8), 16_960), (models.GraphWaveNet(6, 32), 78_528)]
+    ("predictor", "count"),
+    [(models.STGCN(6, 32, 8, published=True), 16_960), (models.GraphWaveNet(6, 32, published=True), 78_528)],
 )
 def test_the_published_sizes(predictor, count):
     assert sum(leaf.size for leaf in jax.tree.leaves(jax.eval_shape(predictor.init, KEY, AROUND))) == count

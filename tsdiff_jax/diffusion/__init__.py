@@ -13,7 +13,7 @@ from tsdiff_jax.diffusion.parameterisations import (
 )
 from tsdiff_jax.diffusion.process import Network, Process
 from tsdiff_jax.diffusion.reverse import Denoiser, Estimate, sample
-from tsdiff_jax.diffusion.samplers import DDIM, DDPM, DPMSolver, Sampler, StepRule, StepWeights
+from tsdiff_jax.diffusion.samplers import DDIM, DDPM, DPMSolver, Leap, Sampler, StepRule, StepWeights
 from tsdiff_jax.diffusion.schedules import (
     CosineSchedule,
     Level,
@@ -34,6 +34,7 @@ __all__ = [
     "Estimate",
     "Grid",
     "Huber",
+    "Leap",
     "Level",
     "LinearSchedule",
     "LogSNRGrid",

@@ -131,3 +131,22 @@ class DPMSolver(StepRule):
         reach = np.zeros_like(first.state)
         reach[1:-1] = lengths[1:] / (2 * lengths[:-1])
         return first._replace(estimate=first.estimate * (1 + reach), last_estimate=-first.estimate * reach)
+
+
+@dataclass(frozen=True)
+class Leap(StepRule):
+    """Steps that are exact for Gaussians of any mean and a known `deviation`. A distilled network learns the rest."""
+
+    grid: Grid | tuple[int, ...] = LogSNRGrid(0.5, 4.0)
+    corrected_start: bool = False  # its own first step is
+    deviation: float = 1.0
+
+    default_steps = 2
+
+    def weights(self, signal: np.ndarray, noise: np.ndarray) -> StepWeights:
+        # The estimate is mean + gain · (state - signal · mean), which gives the mean. What is left is rescaled.
+        spread = np.hypot(signal * self.deviation, noise)
+        gain, held = signal[:-1] * (self.deviation / spread[:-1]) ** 2, np.append(0, signal[1:-1])
+        rescale = spread[1:] / np.append(np.hypot(signal[0], noise[0]), spread[1:-1])
+        estimate = (signal[1:] - rescale * held) / (1 - gain * signal[:-1])
+        return StepWeights(rescale - gain * estimate, estimate, *np.zeros((2, len(gain))))

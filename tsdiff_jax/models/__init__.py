@@ -20,9 +20,11 @@ from tsdiff_jax.models.dhs.model import DHS, DHSClassifier
 from tsdiff_jax.models.dhs.state import HiddenState
 from tsdiff_jax.models.drawing import sample_paths
 from tsdiff_jax.models.echo import Echo
+from tsdiff_jax.models.exporting import export_sampler
 from tsdiff_jax.models.first_stage import FirstStage, Guess, Interpolation, Standardiser
 from tsdiff_jax.models.gpd.model import GPD
 from tsdiff_jax.models.gpd.predictors import STGCN, STID, GraphWaveNet
+from tsdiff_jax.models.inputs import covariate_features
 from tsdiff_jax.models.likelihood import log_likelihood
 from tsdiff_jax.models.naomi.model import NAOMI
 from tsdiff_jax.models.residual.copula import Copula
@@ -35,6 +37,7 @@ from tsdiff_jax.models.residual.refinement import RefinedConditional
 from tsdiff_jax.models.sssd.model import SSSD
 from tsdiff_jax.models.timegrad.horizon import TimeGradHorizon
 from tsdiff_jax.models.timegrad.model import TimeGrad
+from tsdiff_jax.models.whole_window import WholeWindowDiffusion
 
 __all__ = [
     "CSDI",
@@ -71,6 +74,9 @@ __all__ = [
     "Standardiser",
     "TimeGrad",
     "TimeGradHorizon",
+    "WholeWindowDiffusion",
+    "covariate_features",
+    "export_sampler",
     "footprint_of",
     "import_csdi",
     "log_likelihood",

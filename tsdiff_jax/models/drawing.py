@@ -23,16 +23,19 @@ class _DrawPath:
     model: Any
     sampler: Sampler | None
     keep: tuple[int, int]
+    near: bool
 
     def __call__(self, params: Params, labelled: tuple[Window, Array], path: tuple[Array, Array | None]) -> Array:
         (window, label), (number, opening) = labelled, path
         key = jax.random.key(0)
         for word in (*label, number):
             key = jax.random.fold_in(key, word)
+        own, options = window, {} if self.sampler is None else {"sampler": self.sampler}
         if opening is not None:
-            window = window.replace(values=jnp.concatenate([opening, window.values[len(opening) :]]))
-        options = {} if self.sampler is None else {"sampler": self.sampler}
-        return self.model.sample(params, key, window, **options)[slice(*self.keep)]
+            own = window.replace(values=jnp.concatenate([opening, window.values[len(opening) :]]))
+        if self.near:
+            return self.model.sample_near(params, key, own, window, **options)[slice(*self.keep)]
+        return self.model.sample(params, key, own, **options)[slice(*self.keep)]
 
 
 def sample_paths(
@@ -42,6 +45,7 @@ def sample_paths(
     *,
     num_samples: int,
     seed: int = 0,
+    first_sample: int = 0,
     sampler: Sampler | None = None,
     labels: np.ndarray | None = None,
     keep: slice = slice(None),
@@ -57,10 +61,12 @@ def sample_paths(
         windows: windows stacked on a leading axis, as by `series.stack`.
         num_samples: paths for each window.
         seed: with a window's label and a path's number, all that the path's noise depends on.
+        first_sample: the number of the first path, so that a large draw can be made in parts.
         sampler: for a diffusion model, in place of its default.
         labels: `(window, word)` 32-bit numbers that identify each window; by default its position.
         keep: the steps to return.
-        openings: `(window, sample, step, channel)` values that replace the window's first steps in each path.
+        openings: `(window, sample, step, channel)` values that replace the window's first steps in each path. If
+            the windows hold stand-ins there and not NaN, a model's `sample_near` shares its work on those.
         chunk: paths that a device draws at once, in place of the rule in `parallel`.
         on_progress: called with the number of paths just finished.
     """
@@ -74,11 +80,13 @@ def sample_paths(
     count, steps, _ = windows.values.shape
     labels = np.column_stack([np.full(count, seed), np.arange(count) if labels is None else labels]).astype(np.uint32)
     footprint = footprint_of(model, jax.tree.map(lambda leaf: leaf[0], windows))
+    near = openings is not None and hasattr(model, "sample_near")
+    near = near and not np.isnan(np.asarray(windows.values)[windows.observed]).any()
     paths = parallel.map_paths(
-        _DrawPath(model, sampler, keep.indices(steps)[:2]),
+        _DrawPath(model, sampler, keep.indices(steps)[:2], near),
         params,
         (windows, labels),
-        (np.broadcast_to(np.arange(num_samples, dtype=np.uint32), (count, num_samples)), openings),
+        (np.broadcast_to(first_sample + np.arange(num_samples, dtype=np.uint32), (count, num_samples)), openings),
         chunk=chunk or max(parallel.chunk_size(footprint.sampling), min(footprint.sharing, num_samples)),
         on_progress=on_progress,
     )

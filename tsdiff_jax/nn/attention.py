@@ -5,6 +5,7 @@ vector registers only along the positions.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -12,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from tsdiff_jax.nn.layers import Dense, Dropout, Start, gelu, layer_norm
+from tsdiff_jax.nn.products import current_precision, product
 
 _HIDDEN_SCORE = -1e30
 
@@ -20,12 +22,33 @@ def attend(
     query: Array, key: Array, value: Array, visible: Array | None = None, thin: Callable[[Array], Array] | None = None
 ) -> Array:
     """Softmax attention over the `visible` key positions. `thin` is dropout on the weights."""
-    scores = jnp.einsum("...wk,...wq->...kq", key, query * query.shape[-2] ** -0.5)
+    if thin is None and _can_fuse(query):
+        return attend_fused(query, key, value, visible, "cudnn")
+    scores = product("...wk,...wq->...kq", key, query * query.shape[-2] ** -0.5)
     if visible is not None:
         scores += jnp.where(visible, 0, _HIDDEN_SCORE)[:, None]
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-2, keepdims=True)))
-    mixed = jnp.einsum("...wk,...kq->...wq", value, thin(weights) if thin else weights)
+    mixed = product("...wk,...kq->...wq", value, thin(weights) if thin else weights)
     return mixed / weights.sum(axis=-2, keepdims=True)  # dividing last touches far fewer numbers
+
+
+def attend_fused(query: Array, key: Array, value: Array, visible: Array | None, implementation: Any) -> Array:
+    """`attend` through JAX's own kernel, in bfloat16."""
+    parts = [
+        jnp.moveaxis(part.reshape(-1, *part.shape[-3:]), -1, 1).astype(jnp.bfloat16) for part in (query, key, value)
+    ]
+    mask = None if visible is None else jnp.broadcast_to(visible, (1, 1, query.shape[-1], len(visible)))
+    mixed = jax.nn.dot_product_attention(*parts, mask=mask, implementation=implementation)
+    return jnp.moveaxis(mixed, 1, -1).reshape(query.shape).astype(query.dtype)
+
+
+def _can_fuse(query: Array) -> bool:
+    """cuDNN's kernel needs an Ampere or a later GPU, half precision, and sizes that it tiles."""
+    if current_precision() != "bfloat16" or jax.default_backend() != "gpu":
+        return False
+    capability = str(getattr(jax.local_devices()[0], "compute_capability", ""))
+    width, positions = query.shape[-2:]
+    return capability.startswith(("8.", "9.", "10.", "12.")) and width % 8 == 0 and width <= 128 and positions % 2 == 0
 
 
 def attend_linearly(query: Array, key: Array, value: Array, visible: Array | None = None) -> Array:
@@ -54,7 +77,8 @@ class SelfAttention(nn.Module):
             return jnp.moveaxis(flat.reshape(*x.shape[:-1], self.heads, -1), self.axis, -1)
 
         parts = project("query"), project("key"), project("value")
-        mixed = attend_linearly(*parts, visible) if self.linear else attend(*parts, visible, Dropout(self.dropout))
+        thin = Dropout(self.dropout) if self.dropout and self.has_rng("dropout") else None
+        mixed = attend_linearly(*parts, visible) if self.linear else attend(*parts, visible, thin)
         return Dense(width, zero_bias=not self.linear, name="out")(jnp.moveaxis(mixed, -1, self.axis).reshape(x.shape))
 
 

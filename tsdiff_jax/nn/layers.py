@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.nn.initializers import Initializer
 
+from tsdiff_jax.nn.products import product
+
 Start = Literal["default", "he", "zero", "attention"]
 
 
@@ -47,7 +49,7 @@ class Dense(nn.Module):
             "attention": symmetric_uniform((1.5 / fan_in) ** 0.5),  # Xavier's, over stacked Q, K and V
         }[self.start]
         kernel = self.param("kernel", law, (inputs, self.width))
-        y = kernel.T @ x if self.features_first else x @ kernel
+        y = product("io,ip->op", kernel, x) if self.features_first else product("...i,io->...o", x, kernel)
         if not self.use_bias:
             return y
         bias = self.param("bias", nn.initializers.zeros if self.zero_bias else default, (self.width,))

@@ -3,6 +3,8 @@
 from tsdiff_jax.parallel.batching import folding, one_at_a_time, varying_like, vmap_or_call
 from tsdiff_jax.parallel.devices import (
     AXIS,
+    as_accelerator,
+    bucket,
     chunk_size,
     compile_for_device,
     compile_for_one_use,
@@ -11,19 +13,26 @@ from tsdiff_jax.parallel.devices import (
     setup,
     split_evenly,
 )
+from tsdiff_jax.parallel.hosts import agreed, gather, is_first_host, place
 from tsdiff_jax.parallel.paths import map_paths, map_windows
 
 __all__ = [
     "AXIS",
+    "agreed",
+    "as_accelerator",
+    "bucket",
     "chunk_size",
     "compile_for_device",
     "compile_for_one_use",
     "folding",
+    "gather",
+    "is_first_host",
     "map_paths",
     "map_windows",
     "mesh",
     "on_cpu",
     "one_at_a_time",
+    "place",
     "setup",
     "split_evenly",
     "varying_like",

@@ -2,20 +2,25 @@
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from tsdiff_jax.parallel.hosts import join
+
 AXIS = "data"
 
 _CACHE_BYTES = 400_000  # one activation; a layer's few live ones then stay near a core's own cache
 # A generous count of those alive at once, without and with gradients.
 _LIVE_ACTIVATIONS = {False: 32, True: 512}
+_ASSUMED_MEMORY = 16 * 2**30  # of an accelerator that does not tell
+_pretending = jax.make_user_context(False)
 
 
-def setup(cache_dir: str | Path | None = None) -> None:
+def setup(cache_dir: str | Path | None = None, *, hosts: str | None = None) -> None:
     """Set JAX up as the command line does. Call it before the first JAX operation.
 
     It gives JAX one CPU device for each core, so that paths and batches are shared out among them. It leaves
@@ -23,22 +28,30 @@ def setup(cache_dir: str | Path | None = None) -> None:
 
     Args:
         cache_dir: where to keep compiled programs between runs, unless JAX already has such a folder.
+        hosts: join other processes: "auto" on Slurm or a TPU slice, or "ADDRESS:PORT,COUNT,NUMBER".
     """
     if cache_dir and not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
     if jax.config.values["jax_num_cpu_devices"] <= 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         jax.config.update("jax_num_cpu_devices", cores or 1)
+    if hosts:
+        join(hosts)
 
 
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return jax.default_backend() == "cpu" and not _pretending.value
+
+
+def as_accelerator() -> AbstractContextManager[Any]:
+    """Return a context in which models are traced as for a GPU or a TPU, to lower or export them anywhere."""
+    return _pretending(True)
 
 
 def mesh(most: int | None = None) -> jax.sharding.Mesh:
-    """Return a one-axis mesh over this process's devices, or over at `most` that many."""
-    return jax.sharding.Mesh(np.array(jax.local_devices()[:most]), (AXIS,))
+    """Return a one-axis mesh over all devices or, on a single host, over at `most` that many."""
+    return jax.sharding.Mesh(np.array(jax.devices()[: most if jax.process_count() == 1 else None]), (AXIS,))
 
 
 def chunk_size(activation_bytes: int, *, gradients: bool = False) -> int:
@@ -46,7 +59,8 @@ def chunk_size(activation_bytes: int, *, gradients: bool = False) -> int:
     if on_cpu():
         budget = _CACHE_BYTES
     else:
-        budget = jax.local_devices()[0].memory_stats()["bytes_limit"] // (2 * _LIVE_ACTIVATIONS[gradients])
+        memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", _ASSUMED_MEMORY)
+        budget = memory // (2 * _LIVE_ACTIVATIONS[gradients])
     return max(budget // activation_bytes, 1)
 
 
@@ -56,11 +70,19 @@ def split_evenly(total: int, largest: int) -> tuple[int, int]:
     return count, -(-total // count)
 
 
-def compile_for_device(function: Callable[..., Any]) -> Callable[..., Any]:
+def compile_for_device(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """`jax.jit` for an outermost function. On a CPU it uses 512-bit vectors if there are any."""
-    return jax.jit(function, compiler_options={"xla_cpu_prefer_vector_width": 512} if on_cpu() else None)
+    return jax.jit(function, compiler_options={"xla_cpu_prefer_vector_width": 512} if on_cpu() else None, **options)
 
 
 def compile_for_one_use(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """`jax.jit` for an outermost function that takes longer to optimise than to run."""
     return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0}, **options)
+
+
+def bucket(rows: int, least: int = 0) -> int:
+    """Round up to `least` times a power of two or, without it, to one of four lengths in each octave."""
+    if least:
+        return least << ((rows - 1) // least).bit_length()
+    unit = max(1 << max(rows.bit_length() - 3, 0), 4)
+    return -(-rows // unit) * unit

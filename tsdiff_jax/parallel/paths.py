@@ -9,6 +9,7 @@ import numpy as np
 
 from tsdiff_jax.parallel.batching import vmap_or_call
 from tsdiff_jax.parallel.devices import AXIS, chunk_size, compile_for_device, mesh
+from tsdiff_jax.parallel.hosts import gather, place
 
 _MOST_WINDOWS = 64
 _CHUNKS_IN_FLIGHT = 4  # enough to keep the devices busy, and few enough that Ctrl-C is heard
@@ -35,8 +36,8 @@ def map_paths(
     groups_per_window, group_size = _grouping(num_windows, num_paths, chunk, devices.size)
     num_groups = num_windows * groups_per_window
     groups_per_chunk = _power_of_two_below(min(chunk // group_size, -(-num_groups // devices.size)))
-    kernel = _kernel(draw, devices)
-    params = jax.device_put(params, jax.NamedSharding(devices, jax.P()))
+    kernel = sharded(draw, devices)
+    params = place(params, devices, jax.P())
     layout = (devices.size, groups_per_chunk)
     per_dispatch = devices.size * groups_per_chunk
 
@@ -54,7 +55,7 @@ def map_paths(
         while len(pending) > (_CHUNKS_IN_FLIGHT if first + per_dispatch < num_groups else 0):
             drawn, window, path, count = pending.pop(0)
             for whole, part in zip(jax.tree.leaves(output), jax.tree.leaves(drawn), strict=True):
-                whole[window, path] = part
+                whole[window, path] = gather(part)
             if on_progress:
                 on_progress(count)
     return output
@@ -85,7 +86,9 @@ def _power_of_two_below(count: int) -> int:
 
 
 @functools.lru_cache(maxsize=16)
-def _kernel(draw: Draw, devices: jax.sharding.Mesh) -> Draw:
+def sharded(draw: Draw, devices: jax.sharding.Mesh) -> Any:
+    """Compile `draw` for windows `(device, group)` and paths `(device, group, path)`. Devices exchange nothing."""
+
     def on_device(params: Any, windows: Any, paths: Any) -> Any:
         def group(window: Any, its_paths: Any) -> Any:
             return vmap_or_call(lambda path: draw(params, window, path), its_paths)

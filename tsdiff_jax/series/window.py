@@ -1,6 +1,9 @@
 """The one input of every model."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -8,9 +11,11 @@ import numpy as np
 from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float
 
 from tsdiff_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float
 
 
 class Window(struct.PyTreeNode):
@@ -45,7 +50,7 @@ class Window(struct.PyTreeNode):
         known: ArrayLike | None = None,
         past: ArrayLike | None = None,
         static: ArrayLike | None = None,
-    ) -> "Window":
+    ) -> Window:
         """Make a window from `(time, channel)` or `(time,)` values, in which NaN marks what to draw."""
         values = jnp.asarray(values, float)
         if values.ndim not in (1, 2) or not values.size:
@@ -96,7 +101,7 @@ class Window(struct.PyTreeNode):
         after_last = ~_so_far(self.observed.any(axis=1), reverse=True)
         return _so_far(after_last & self.target.any(axis=1))
 
-    def hide(self, cells: Bool[Array, "time channel"]) -> "Window":
+    def hide(self, cells: Bool[Array, "time channel"]) -> Window:
         """Turn the observed ones among `cells` into targets, keeping their values as the truth."""
         return self.replace(observed=self.observed & ~cells, target=self.target | (self.observed & cells))
 
@@ -111,7 +116,7 @@ class LabelledWindow(Window):
     label: Array | None = None
 
     @classmethod
-    def of(cls, window: Window, label: ArrayLike) -> "LabelledWindow":
+    def of(cls, window: Window, label: ArrayLike) -> LabelledWindow:
         return cls(**vars(window), label=np.asarray(label))  # type: ignore[arg-type]
 
     @property

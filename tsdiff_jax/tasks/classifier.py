@@ -10,11 +10,12 @@ import pandas as pd
 
 from tsdiff_jax import parallel, series, training
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.parallel import bucket
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Table, listing
 from tsdiff_jax.tables.items import of_item
-from tsdiff_jax.tasks.shapes import Recipe, Shape, bucket
+from tsdiff_jax.tasks.shapes import Recipe, Shape
 from tsdiff_jax.tasks.task import Task
 from tsdiff_jax.tasks.units import SHARED_SCALE
 

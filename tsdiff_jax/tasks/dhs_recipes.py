@@ -4,7 +4,8 @@ import numpy as np
 
 from tsdiff_jax import models
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.tasks.shapes import Recipe, Shape, bucket, updates_for
+from tsdiff_jax.parallel import bucket
+from tsdiff_jax.tasks.shapes import Recipe, Shape, updates_for
 from tsdiff_jax.training import Settings
 
 _WHOLE_ROWS = 256  # many items up to this length are read whole

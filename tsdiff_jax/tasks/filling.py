@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsdiff_jax import models, series
+from tsdiff_jax import evaluation, models, series
 from tsdiff_jax.diffusion import Sampler
+from tsdiff_jax.parallel import bucket
 from tsdiff_jax.tasks.progress import progress_bar
-from tsdiff_jax.tasks.shapes import Recipe, bucket
+from tsdiff_jax.tasks.shapes import Recipe
 from tsdiff_jax.tasks.windowing import Placement, longest_gap, place_windows
 
 _VALUES_AT_ONCE = 20_000_000
@@ -87,7 +88,16 @@ class _Filling:
         steps = place.start + np.arange(length)[:, None]
         gaps = np.isnan(part.values) & (steps < len(self.missing))
         window = part.window(gaps & (steps >= place.first))
-        return window.replace(observed=window.observed | (gaps & (steps < place.first)))
+        if not (drawn_earlier := gaps & (steps < place.first)).any():
+            return window
+        stand_ins = self.series._replace(values=self._lines).cut(place.start, place.start + length).values
+        return window.replace(
+            values=np.where(drawn_earlier, stand_ins, part.values), observed=window.observed | drawn_earlier
+        )
+
+    @functools.cached_property
+    def _lines(self) -> np.ndarray:
+        return np.nan_to_num(evaluation.linear_interpolation(self.series.values))
 
     def opening(self, place: Placement, steps: int) -> np.ndarray:
         """Return the window's first steps in each path, with that path's earlier draws in their gaps."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from tsdiff_jax import models, series, training
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.parallel import bucket
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Table, listing
@@ -20,7 +21,7 @@ from tsdiff_jax.tasks.limits import Limits
 from tsdiff_jax.tasks.paths import Paths
 from tsdiff_jax.tasks.progress import progress_bar
 from tsdiff_jax.tasks.samples import Samples
-from tsdiff_jax.tasks.shapes import Recipe, Shape, bucket
+from tsdiff_jax.tasks.shapes import Recipe, Shape
 from tsdiff_jax.tasks.task import Task, check_count, check_request
 from tsdiff_jax.tasks.timing import Horizon, asked_items, check_horizon, check_steps, future_times
 

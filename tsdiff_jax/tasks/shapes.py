@@ -83,9 +83,6 @@ def updates_for(most: int, shape: Shape) -> int:
     return int(np.clip(25 * math.sqrt(shape.rows * shape.channels), most // 10, most))
 
 
-def bucket(rows: int, least: int = 0) -> int:
-    """Round up to `least` times a power of two or, without it, to one of four lengths in each octave."""
-    if least:
-        return least << ((rows - 1) // least).bit_length()
-    unit = max(1 << max(rows.bit_length() - 3, 0), 4)
-    return -(-rows // unit) * unit
+def round_rows(rows: int) -> int:
+    """Round down by at most a ninth, so that a table with a few more rows gets the same, compiled, recipe."""
+    return rows if rows <= 256 else rows - rows % (1 << (rows.bit_length() - 4))

@@ -20,7 +20,7 @@ from tsdiff_jax.tasks import recipes, saving
 from tsdiff_jax.tasks.limits import Bounds, Limits
 from tsdiff_jax.tasks.progress import progress_bar
 from tsdiff_jax.tasks.returns import Prices, Returns
-from tsdiff_jax.tasks.shapes import Recipe, Shape
+from tsdiff_jax.tasks.shapes import Recipe, Shape, round_rows
 from tsdiff_jax.tasks.timing import Timing
 from tsdiff_jax.tasks.units import SHARED_SCALE, Units
 
@@ -279,7 +279,7 @@ class Task:
             raise InputError(f"context is {self._context}, but the longest series has {len(longest.index)} steps.")
         seasons = schema.seasons or series.find_seasons(longest.values)
         missing = sum(gap.sum() for gap in gaps) / sum(gap.size for gap in gaps)
-        sizes = len(schema.targets), int(rows.sum()), len(longest.index), float(missing)
+        sizes = len(schema.targets), round_rows(int(rows.sum())), len(longest.index), float(missing)
         timing = Timing.of(schema, items, self.horizon) if schema.irregular else None
         return Shape(*sizes, seasons, horizon, self._context, timing=timing)
 

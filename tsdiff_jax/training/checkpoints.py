@@ -1,11 +1,15 @@
 """Orbax checkpoints of a run that has not finished."""
 
 import hashlib
+import shutil
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+
+from tsdiff_jax import parallel
+from tsdiff_jax.errors import InputError
 
 
 def fingerprint(description: object, arrays: Any) -> str:
@@ -31,7 +35,20 @@ def restore(folder: Path, state: Any) -> Any:
     with _checkpointer(folder) as checkpointer:
         if checkpointer.latest is None:
             return state
-        return jax.tree.unflatten(jax.tree.structure(state), checkpointer.load(None, _flatten(state))["leaves"])
+        try:
+            return jax.tree.unflatten(jax.tree.structure(state), checkpointer.load(None, _flatten(state))["leaves"])
+        except (OSError, ValueError, KeyError) as error:
+            raise InputError(f"The checkpoint in {folder} is damaged. Delete that folder to start afresh.") from error
+
+
+def remove(run: Path) -> None:
+    """Drop a finished run. It is renamed first, so that a kill meanwhile leaves no half of a checkpoint in use."""
+    parallel.agreed(0)
+    if parallel.is_first_host():
+        finished = run.with_suffix(".finished")
+        shutil.rmtree(finished, ignore_errors=True)
+        if run.exists():
+            shutil.rmtree(run.rename(finished))
 
 
 def _flatten(state: Any) -> dict[str, list[np.ndarray]]:

@@ -1,7 +1,6 @@
 """The one training loop: stages in turn, with validation, early stopping and exact resume."""
 
 import functools
-import shutil
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,7 +11,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from tsdiff_jax import parallel
+from tsdiff_jax import nn, parallel
 from tsdiff_jax.errors import DivergenceError
 from tsdiff_jax.models import ClosedForm, Descent, Model, Params, footprint_of, stages_of
 from tsdiff_jax.training import checkpoints
@@ -21,7 +20,7 @@ from tsdiff_jax.training.updates import Examples, Updater, Weights, compiled
 from tsdiff_jax.training.windows import Pool, Sources, draw_windows
 
 _DISPATCH_SECONDS = 1.0
-_CHECKPOINT_SECONDS = 30.0
+CHECKPOINT_SECONDS = 30.0
 _LATEST_SHARE = 0.25  # of the held-out windows among all; more than their due, as they are most like what comes next
 _BLOW_UP = 100  # times the first losses; a clipped optimiser can diverge without ever reaching infinity
 
@@ -39,7 +38,7 @@ class Trained(NamedTuple):
 class _State(NamedTuple):
     weights: Weights
     done: int
-    best: Array
+    best: np.ndarray
     validation_losses: np.ndarray  # before each update, and after the last
 
 
@@ -76,7 +75,7 @@ def train(
     footprint = footprint_of(model, window)
     chunk = max(parallel.chunk_size(footprint.training, gradients=True), footprint.training_sharing)
     run = checkpoint_dir and Path(checkpoint_dir) / checkpoints.fingerprint(
-        (model, settings), (params, examples, validation)
+        (model, settings, nn.current_precision()), (params, examples, validation)
     )
     stages = stages_of(model)
     shares = np.cumsum([0, *(stage.share if isinstance(stage, Descent) else 0 for stage in stages)])
@@ -102,8 +101,8 @@ def train(
             folder = Path(run, f"stage_{number}") if run else None
             (params, *losses), useful = _descend(updater, params, learned, judged, stage_key, folder, report)
             history = np.hstack([history, np.stack(losses)])
-    if run and Path(run).exists():
-        shutil.rmtree(run)
+    if run:
+        checkpoints.remove(Path(run))
     return Trained(jax.device_get(params), *history)
 
 
@@ -142,18 +141,26 @@ def _descend(
 ) -> tuple[Trained, int]:
     """Also return how many updates the weights that were kept had had."""
     advance, validate = compiled(updater)
-    spread: Any = functools.partial(jax.device_put, device=jax.NamedSharding(updater.mesh(), jax.P()))
+    spread: Any = functools.partial(parallel.place, mesh=updater.mesh(), spec=jax.P())
+    weights = jax.device_get(updater.start(params))
+    state = _State(weights, 0, weights.averaged, np.full(updater.updates + 1, np.nan))
+    state = checkpoints.restore(folder, state) if folder else state
+    state = state._replace(weights=spread(state.weights), done=int(state.done))
     params, examples, validation = spread((params, examples, validation))
     batch_key, validation_key = jax.random.split(key)
     period = -(-updater.updates // updater.settings.validations)
 
     def judged(state: _State) -> _State:
+        """It changes nothing when repeated, so a run may be saved before or after it."""
+        if state.done % period and state.done < updater.updates:
+            return state
         if validation is None:
-            return state._replace(best=state.weights.averaged)
+            return state._replace(best=np.array(state.weights.averaged))
         losses = state.validation_losses.copy()
         losses[state.done] = validate(state.weights.averaged, params, validation, validation_key)
         improved = losses[state.done] <= np.nanmin(losses)
-        return state._replace(best=state.weights.averaged if improved else state.best, validation_losses=losses)
+        best = np.array(state.weights.averaged) if improved else state.best
+        return state._replace(best=best, validation_losses=losses)
 
     def patient(state: _State) -> bool:
         return bool(
@@ -161,34 +168,31 @@ def _descend(
             or state.done - np.nanargmin(state.validation_losses) < updater.settings.patience * period
         )
 
-    weights = spread(updater.start(params))
-    state = judged(_State(weights, 0, weights.averaged, np.full(updater.updates + 1, np.nan)))
-    if folder:
-        state = checkpoints.restore(folder, state)
-        state = state._replace(weights=spread(state.weights), done=int(state.done))
     stride, saved_at, saved = 1, time.monotonic(), False
     try:
-        while state.done < updater.updates and patient(state):
-            began, next_validation = (time.monotonic(), min((state.done // period + 1) * period, updater.updates))
-            stop = min(state.done + stride, next_validation)
-            weights = advance(state.weights, params, examples, batch_key, state.done, stop)
-            losses = np.asarray(weights.losses)[:stop]
+        while (state := judged(state)).done < updater.updates and patient(state):
+            first, began = state.done, time.monotonic()
+            stop = min(first + stride, (first // period + 1) * period, updater.updates)
+            state = state._replace(weights=advance(state.weights, params, examples, batch_key, first, stop), done=stop)
+            losses = np.array(state.weights.losses)[:stop]
             _check_convergence(losses)
-            stride = max(int((stop - state.done) * _DISPATCH_SECONDS / (time.monotonic() - began + 1e-3)), 1)
-            moved = state._replace(weights=weights, done=stop)
-            state = judged(moved) if stop == next_validation else moved
-            if folder and time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+            stride, due = parallel.agreed(
+                max(int((stop - first) * _DISPATCH_SECONDS / (time.monotonic() - began + 1e-3)), 1),
+                time.monotonic() - saved_at > CHECKPOINT_SECONDS,
+            )
+            if folder and due:
                 checkpoints.save(folder, state.done, state)
                 saved_at, saved = time.monotonic(), True
             report(state.done, float(losses[-50:].mean()))
     except KeyboardInterrupt:
-        saved = True
-        raise
-    finally:
-        if folder and saved:
+        # One host cannot save alone, and weights that were being handed to an update are gone.
+        if folder and jax.process_count() == 1 and not state.weights.current.is_deleted():
             checkpoints.save(folder, state.done, state)
+        raise
+    if folder and saved:
+        checkpoints.save(folder, state.done, state)
     losses = np.asarray(state.weights.losses)[: state.done]
-    best = updater.merge(jax.device_get(params), jax.device_get(state.best))
+    best = updater.merge(jax.device_get(params), jax.numpy.asarray(state.best))
     useful = state.done if validation is None else int(np.nanargmin(state.validation_losses))
     return Trained(best, losses, state.validation_losses[1 : state.done + 1]), useful
 

@@ -45,7 +45,7 @@ class Updater:
 
     def start(self, params: Params) -> Weights:
         flat = ravel_pytree({name: params[name] for name in self.moves})[0]
-        return Weights(flat, flat, self.settings.optimiser(self.updates).init(flat), jnp.zeros(self.updates))
+        return Weights(flat, flat + 0, self.settings.optimiser(self.updates).init(flat), jnp.zeros(self.updates))
 
     def merge(self, params: Params, flat: Array) -> Params:
         """Return `params` with the moving ones taken from `flat`."""
@@ -121,9 +121,7 @@ class Updater:
 
 @functools.lru_cache(maxsize=16)
 def compiled(updater: Updater) -> list[Callable[..., Any]]:
-    """Return `advance` and `validate`. Every device holds all arguments and picks its own part of each batch."""
+    """Return `advance` and `validate`. `advance` reuses its weights' buffers. Each device picks its part of a batch."""
     everywhere: dict[str, Any] = {"mesh": updater.mesh(), "in_specs": jax.P(), "out_specs": jax.P(), "check_vma": False}
-    return [
-        parallel.compile_for_device(jax.shard_map(method, **everywhere))
-        for method in (updater.advance, updater.validate)
-    ]
+    advance, validate = (jax.shard_map(method, **everywhere) for method in (updater.advance, updater.validate))
+    return [parallel.compile_for_device(advance, donate_argnums=0), parallel.compile_for_device(validate)]

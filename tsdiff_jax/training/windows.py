@@ -9,6 +9,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from tsdiff_jax import parallel
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.series import Mask, Series, Window
 from tsdiff_jax.training.updates import Examples
@@ -126,13 +127,17 @@ def split_windows(
 
     owner = np.repeat(np.arange(len(series)), [len(one.values) for one in series])
     values, known, past, static, waits = zip(*series, strict=True)
-    tables = np.concatenate(values), np.concatenate(known), np.concatenate(past), owner, np.stack(static)
-    last_rows = np.concatenate([training_ends, validation_ends]) - 1
-    rows = _Rows(*jax.device_put((*tables, None if waits[0] is None else np.concatenate(waits))))
-    gappy = np.concatenate(donors) - 1
-    # As many as there are windows, so that tables which differ only in their gaps share compiled code.
-    donor_rows = jax.device_put(np.resize(gappy if gappy.size else last_rows, len(last_rows)))
-    source = WindowSource(rows, jax.device_put(last_rows), (0, len(training_ends)), donor_rows, length, mask)
+    last_rows, gappy = np.concatenate([training_ends, validation_ends]) - 1, np.concatenate(donors) - 1
+
+    def padded(*parts: np.ndarray) -> Array:
+        """Tables of about one size then share their compiled code, whatever their gaps."""
+        joined = np.concatenate(parts)
+        return jax.device_put(joined[np.arange(parallel.bucket(len(owner))) % len(joined)])
+
+    timed = padded(*values), padded(*known), padded(*past), padded(owner)
+    rows = _Rows(*timed, jax.device_put(np.stack(static)), None if waits[0] is None else padded(*waits))
+    donor_rows = padded(np.random.default_rng(0).permutation(gappy if gappy.size else last_rows))
+    source = WindowSource(rows, padded(last_rows), (0, len(training_ends)), donor_rows, length, mask)
     held_out = source.replace(choices=(len(training_ends), len(last_rows)))
     return source, held_out if validation_ends.size else None
 

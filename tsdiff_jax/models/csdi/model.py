@@ -45,6 +45,7 @@ class CSDI(WholeWindowDiffusion):
         level_width: size of the noise level's code.
         time_width: size of a timestamp's code.
         channel_width: size of a channel's learned identity.
+        rematerialise: recompute each block in the backward pass, which trades time for memory.
         process: schedule, parameterisation and loss.
     """
 
@@ -64,6 +65,7 @@ class CSDI(WholeWindowDiffusion):
     level_width: int = 32
     time_width: int = 32
     channel_width: int = 16
+    rematerialise: bool = False
     process: Process = Process()
 
     def __post_init__(self) -> None:
@@ -91,13 +93,13 @@ class CSDI(WholeWindowDiffusion):
 
     def init(self, key: Array, window: Window) -> Params:
         keys = jax.random.split(key, 4)
-        params = self._init_first_stage(keys[0], window, self.channels) | {"level_codes": self._level_codes()}
+        params = self.init_first_stage(keys[0], window, self.channels) | {"level_codes": self._level_codes()}
         channels = window.values.shape[1]
         side, side_params = self._side_encoder(channels).init_with_output(
             keys[1], window.times, covariate_features(window), jnp.arange(channels)
         )
         biases, level_params = self._level_embedding().init_with_output(keys[2], params["level_codes"])
-        cells = self._cells(window.shown, window.shown, window.observed, self._guess(params, window).features)
+        cells = self._cells(window.shown, window.shown, window.observed, self.guess(params, window).features)
         spectra = jnp.zeros((self.blocks, self.width, len(cells) + 1)) if self.state_size else None
         backbone = self._backbone().init(keys[3], cells, biases[0], side, window.observed, window.live, spectra)
         parts = {"side": side_params, "level": level_params, "backbone": backbone}
@@ -105,20 +107,22 @@ class CSDI(WholeWindowDiffusion):
             parts["filters"] = S4(self.width, self.state_size).init_stack(jax.random.fold_in(key, 4), self.blocks)
         return params | {"network": {name: part["params"] for name, part in parts.items()}}
 
+    def learned_cells(self, window: Window) -> Array:
+        return window.scored if self.conditional else window.scored | window.observed
+
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
         noise_key, channel_key, dropout_key, truth_key = jax.random.split(key, 4)
-        scored = window.scored if self.conditional else window.scored | window.observed
-        guess, clean = self._lesson(params, truth_key, window, scored)
+        scored, (guess, clean) = self.learned_cells(window), self.lesson(params, truth_key, window)
         subset = None
         if self.train_channels and self.train_channels < clean.shape[1]:
             subset = jax.random.permutation(channel_key, clean.shape[1])[: self.train_channels]
             clean, scored = clean[:, subset], scored[:, subset]
-        network = self._network(params, window, guess, subset, dropout_key if training else None)
+        network = self.network(params, window, guess, subset, dropout_key if training else None)
         return self.process.loss(noise_key, network, clean, scored)
 
     def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
-        guess = self._guess(params, window)
-        network = self._network(params, window, guess)
+        guess = self.guess(params, window)
+        network = self.network(params, window, guess)
         forward_key, key = jax.random.split(key)
         noised = None if self.conditional else self.process.forward_path(forward_key, window.shown)
 
@@ -139,7 +143,7 @@ class CSDI(WholeWindowDiffusion):
             steps * channels * cell_bytes, steps * min(channels, self.train_channels or channels) * cell_bytes
         )
 
-    def _network(
+    def network(
         self,
         params: Params,
         window: Window,
@@ -195,7 +199,5 @@ class CSDI(WholeWindowDiffusion):
         return SideEncoder(channels, places, self.width, self.time_width, self.channel_width, self.conditional)
 
     def _backbone(self) -> Backbone:
-        outputs = 1 + self.learned_variance
-        return Backbone(
-            self.width, self.blocks, self.heads, self.linear_attention, self.dropout, self.side_at_input, outputs
-        )
+        sizes = self.width, self.blocks, self.heads, self.linear_attention, self.dropout
+        return Backbone(*sizes, self.side_at_input, 1 + self.learned_variance, self.rematerialise)

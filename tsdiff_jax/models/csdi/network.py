@@ -84,6 +84,7 @@ class Backbone(nn.Module):
     dropout: float
     side_at_input: bool
     outputs: int
+    rematerialise: bool = False
 
     @nn.compact
     def __call__(
@@ -91,9 +92,9 @@ class Backbone(nn.Module):
     ) -> Array:
         x = Dense(self.width, "he", name="input")(cells)
         x = nn.relu(x + side.at(-1, observed) if self.side_at_input else x)
-        skips = jnp.zeros_like(x)
+        skips, kind = jnp.zeros_like(x), nn.remat(Block) if self.rematerialise else Block
         for number in range(self.blocks):
-            block = Block(self.heads, self.linear_attention, self.dropout, name=f"block_{number}")
+            block = kind(self.heads, self.linear_attention, self.dropout, name=f"block_{number}")
             sides = side.at(2 * number, observed), side.at(2 * number + 1, observed)
             residual, skip = block(x + level_biases[number], live, None if spectra is None else spectra[number], *sides)
             x, skips = (x + residual) * 0.5**0.5, skips + skip

@@ -21,10 +21,16 @@ class Neighbourhood(NamedTuple):
     weekday: Array  # of the last step
     adjacency: Array  # (node, node), normalised
 
-    @property
-    def inputs(self) -> Array:
-        """`(node, time, 2)`: the value and the time of day."""
-        return jnp.stack(jnp.broadcast_arrays(self.values, 3.5 * (self.time_of_day - 0.5)), axis=-1)
+    def inputs(self, published: bool) -> Array:
+        """Return `(node, time, feature)`: the value, and the time of day as a number or as a point on a circle."""
+        angle = 2 * jnp.pi * self.time_of_day
+        time = [3.5 * (self.time_of_day - 0.5)] if published else [jnp.cos(angle), jnp.sin(angle)]
+        return jnp.stack(jnp.broadcast_arrays(self.values, *time), axis=-1)
+
+
+def _rectify(x: Array, published: bool) -> Array:
+    """A few units all die under a plain ReLU, on data that mostly stands still."""
+    return nn.leaky_relu(x, 0 if published else 0.2)
 
 
 def _taps(x: Array, count: int, dilation: int = 1) -> Array:
@@ -33,11 +39,15 @@ def _taps(x: Array, count: int, dilation: int = 1) -> Array:
 
 
 class STGCN(nn.Module):
-    """Gated convolutions over time around one over the graph (Yu et al. 2018). The published sizes are 32 and 8."""
+    """Gated convolutions over time around one over the graph (Yu et al. 2018).
+
+    `STGCN(6, 32, 8, published=True)` is GPD's. The small default has fewer ReLUs, and keeps the centre's own features.
+    """
 
     horizon: int = 6
     width: int = 8
     graph_width: int = 4
+    published: bool = False
 
     spatial: ClassVar[tuple[str, ...]] = ("graph",)
 
@@ -46,12 +56,15 @@ class STGCN(nn.Module):
         def gate(x: Array, name: str) -> Array:
             taps = _taps(x, min(4, x.shape[-2]))
             first, second, opening = jnp.split(Dense(3 * self.width, "he", False, name=name)(taps), 3, axis=-1)
-            return nn.relu((first + second) * nn.sigmoid(opening))
+            opened = (first + second) * nn.sigmoid(opening)
+            return nn.relu(opened) if self.published else opened
 
+        early = gate(around.inputs(self.published), "early")
         # Only the centre is forecast, so only its row of the graph is needed.
-        mixed = (around.adjacency[0, :, None, None] * gate(around.inputs, "early")).sum(axis=0)
-        x = gate(gate(nn.relu(Dense(self.graph_width, "he", False, name="graph")(mixed)), "late"), "later")
-        return Dense(self.horizon, use_bias=False, name="output")(x.ravel())
+        mixed = (around.adjacency[0, :, None, None] * early).sum(axis=0)
+        mixed = mixed if self.published else jnp.hstack([early[0], mixed])
+        x = _rectify(Dense(self.graph_width, "he", False, name="graph")(mixed), self.published)
+        return Dense(self.horizon, use_bias=False, name="output")(gate(gate(x, "late"), "later").ravel())
 
 
 class GraphWaveNet(nn.Module):
@@ -61,6 +74,7 @@ class GraphWaveNet(nn.Module):
     width: int = 4
     layers: int = 8
     dropout: float = 0.0
+    published: bool = False
 
     spatial: ClassVar[tuple[str, ...]] = ("graph",)
 
@@ -69,7 +83,7 @@ class GraphWaveNet(nn.Module):
         dilations, skips = [1 + layer % 2 for layer in range(self.layers)], jnp.zeros(self.width)
         reach = 1 + sum(dilations)
         x = Dense(self.width, use_bias=False, name="input")(
-            jnp.pad(around.inputs, ((0, 0), (reach, 0), (0, 0)))[:, -reach:]
+            jnp.pad(around.inputs(self.published), ((0, 0), (reach, 0), (0, 0)))[:, -reach:]
         )
         hops = [around.adjacency, around.adjacency @ around.adjacency]
         walks = jnp.stack([jnp.eye(len(x)), *hops, *(hop.T for hop in hops)])
@@ -81,8 +95,8 @@ class GraphWaveNet(nn.Module):
                 spread = jnp.einsum("kmn,ntw->mtkw", walks, opened).reshape(*opened.shape[:2], -1)
                 mixed = Dense(self.width, use_bias=False, name=f"graph_{layer}")(spread)
                 x = layer_norm(Dropout(self.dropout)(mixed) + x[:, dilation:], f"norm_{layer}")
-        hidden = nn.relu(Dense(self.width, use_bias=False, name="hidden")(nn.relu(skips)))
-        return Dense(self.horizon, use_bias=False, name="output")(hidden)
+        hidden = Dense(self.width, use_bias=False, name="hidden")(_rectify(skips, self.published))
+        return Dense(self.horizon, use_bias=False, name="output")(_rectify(hidden, self.published))
 
 
 class STID(nn.Module):

@@ -23,21 +23,27 @@ class ForecastGuess(NamedTuple):
     correlation: Params
     features: Array
     weight: Array  # of each cell's error as evidence
-    stretch: Array  # of each channel's mean error over the horizon, and of the rest
+    stretch: Array  # along time and along the channels: of the errors' mean, and of the rest
 
     def encode(self, values: Array) -> Array:
         modes, spectrum = self.correlation["modes"], self.correlation["spectrum"]
-        normal = (self.parts(self.marginals.encode(values[-len(modes) :])) / self.stretch[:, None, None]).sum(axis=0)
+        normal = self.marginals.encode(values[-len(modes) :])
+        for axis in (0, 1):
+            normal = stretch_along(axis, normal, self.weight, 1 / self.stretch[axis])
         return modes @ (modes.T @ normal / spectrum) @ self.correlation["unmix"]
 
     def decode(self, residual: Array) -> Array:
         normal = colour(self.correlation, residual)
-        return self.marginals.decode((self.parts(normal) * self.stretch[:, None, None]).sum(axis=0))
+        for axis in (1, 0):
+            normal = stretch_along(axis, normal, self.weight, self.stretch[axis])
+        return self.marginals.decode(normal)
 
-    def parts(self, normal: Array) -> Array:
-        """Split errors into the two parts that are stretched."""
-        level = (normal * self.weight).sum(axis=0) / self.weight.sum(axis=0)
-        return jnp.stack([jnp.broadcast_to(level, normal.shape), normal - level])
+
+def stretch_along(axis: int, errors: Any, weight: Any, factors: Any) -> Any:
+    """Multiply the mean of `(..., lead, channel)` errors along an axis by one factor, and the rest by another."""
+    total, count = (part.sum(axis - 2, keepdims=True) for part in (errors * weight, weight))
+    mean = total / (count + 1e-12)
+    return factors[0] * mean + factors[1] * (errors - mean)
 
 
 def colour(correlation: Params, residual: Array) -> Array:

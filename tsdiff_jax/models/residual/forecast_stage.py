@@ -89,7 +89,7 @@ class LearnedForecast:
             "spread_offset": jnp.zeros((self.horizon, channels)),
             "centre": jnp.zeros(channels),
             "tail_logit": jnp.zeros(channels),
-            "stretch": jnp.ones(2),
+            "stretch": jnp.ones((2, 2)),
             "sides": jnp.ones((2, channels)),
             "correlation": no_correlation(self.horizon, channels),
         }

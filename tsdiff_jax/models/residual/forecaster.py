@@ -13,7 +13,7 @@ from tsdiff_jax import parallel
 from tsdiff_jax.diffusion import Sampler
 from tsdiff_jax.models.contract import ClosedForm, Footprint, Params, Stage
 from tsdiff_jax.models.inputs import check_horizon
-from tsdiff_jax.models.residual.forecast_guess import colour
+from tsdiff_jax.models.residual.forecast_guess import colour, stretch_along
 from tsdiff_jax.models.residual.forecast_stage import LearnedForecast
 from tsdiff_jax.models.residual.model import Residual, View, typical_size
 from tsdiff_jax.models.residual.network import neighbours
@@ -70,16 +70,20 @@ class ResidualForecaster(Residual):
         terms = jnp.dstack([noisy, normal, leaning, neighbours(side)])
         return own, terms, lambda terms: terms[..., 0] + 0.3 * pull_back(terms[..., 1:].sum(axis=-1))[0]
 
-    def _real_and_drawn(self, params: Params, window: Window, number: Array) -> tuple[Array, Array]:
+    def _real_and_drawn(self, params: Params, window: Window, number: Array) -> tuple[Array, ...]:
         guess: Any = self._guess(params, window)
         key, scored = jax.random.key(number), window.scored[-self.horizon :]
         paths = self.first_stage.truth(params, key, window), self.sample(params | {"widening": 1.0}, key, window)
         errors = (jnp.where(scored, guess.marginals.encode(path[-self.horizon :]), 0) for path in paths)
-        return jnp.stack([guess.parts(error) for error in errors], axis=1), guess.weight * scored
+        return *errors, guess.weight * scored
 
     def _match_draws(self, params: Params, windows: Window) -> Params:
         """A small denoiser in few steps misses some of the spread, most of all that of a total. Put it back."""
-        parts, weight = parallel.map_windows(self._real_and_drawn, params, windows)
-        sizes = np.array([[typical_size(errors, weight) or 1 for errors in part] for part in np.moveaxis(parts, 0, 2)])
-        stretch = np.clip(sizes[:, 0] / sizes[:, 1], *_STRETCHES).astype(np.float32)
+        real, drawn, weight = parallel.map_windows(self._real_and_drawn, params, windows)
+        stretch = np.ones((2, 2), np.float32)
+        for axis in (1, 0):
+            for part, alone in enumerate(np.eye(2, dtype=np.float32)):
+                sizes = [typical_size(stretch_along(axis, own, weight, alone), weight) or 1 for own in (real, drawn)]
+                stretch[axis, part] = np.clip(sizes[0] / sizes[1], *_STRETCHES)
+            drawn = stretch_along(axis, drawn, weight, stretch[axis])
         return params | {"first_stage": params["first_stage"] | {"stretch": stretch}}

@@ -43,9 +43,17 @@ class GaussianGuess(NamedTuple):
 
     def respond(self, change: Array) -> Array:
         """Return the change of the mean if the observations rose by so many deviations."""
-        moved, seen = (_as_blocks(part, self.factor.inverse) for part in (change * ~self.hidden, ~self.hidden))
+        return self._follow(_as_blocks(change * ~self.hidden, self.factor.inverse) / _sharpness(self.fitted))
+
+    def given(self, values: Array) -> "GaussianGuess":
+        """Return the guess for other `values` in the observed cells. Only its mean changes."""
+        change = jnp.where(self.hidden, 0, warp(self.fitted["warp"], jnp.where(self.hidden, 0, values)) - self.mean)
+        return self._replace(mean=self.mean + change + self._follow(_as_blocks(change, self.factor.inverse)))
+
+    def _follow(self, moved: Array) -> Array:
+        seen = _as_blocks(~self.hidden, self.factor.inverse)
         with _exactly():
-            pulled = _pull(self.fitted, 0 * moved, moved / _sharpness(self.fitted))
+            pulled = _pull(self.fitted, 0 * moved, moved)
             return self._as_steps(self.factor.colour(self.factor.solve(jnp.where(seen, 0, pulled))))
 
     def _as_steps(self, blocks: Array) -> Array:

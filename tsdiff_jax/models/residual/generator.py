@@ -71,16 +71,13 @@ class ResidualGenerator(WholeWindowDiffusion):
         biases, level = self._level_embedding().init_with_output(keys[0], self._level_codes())
         denoiser = StepDenoiser(self.width).init(keys[1], window.shown, window.shown, _side(window), biases[0])
         network = {"level": level["params"], "denoiser": denoiser["params"]}
-        return self._init_first_stage(keys[2], window, None) | {"network": network}
+        return self.init_first_stage(keys[2], window) | {"network": network}
 
     def stages(self) -> tuple[Stage, ...]:
         return *super().stages(), ClosedForm(self._match_draws, min(self.first_stage.cells, 4_000_000))
 
-    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
-        truth_key, noise_key = jax.random.split(key)
-        scored = window.scored & (window.observed | window.scored).all()
-        guess, clean = self._lesson(params, truth_key, window, scored)
-        return self.process.loss(noise_key, self._network(params, window, guess), clean, scored)
+    def learned_cells(self, window: Window) -> Array:
+        return window.scored & (window.observed | window.scored).all()
 
     def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
         return super().sample(params, key, window, sampler=sampler or self.sampler)
@@ -97,7 +94,7 @@ class ResidualGenerator(WholeWindowDiffusion):
     def _draw(self, params: Params, window: Window, number: Array) -> Array:
         return self.sample(params, jax.random.key(number), window)
 
-    def _network(self, params: Params, window: Window, guess: Any) -> Network:
+    def network(self, params: Params, window: Window, guess: Any) -> Network:
         weights, side = params["network"], _side(window)
         biases: Any = self._level_embedding().apply({"params": weights["level"]}, self._level_codes())
 

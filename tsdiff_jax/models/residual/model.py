@@ -99,8 +99,19 @@ class Residual:
         return place_horizon(window, self._guess(params, window).decode(params["widening"] * clean))
 
     def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
-        guess = self._guess(params, window)
+        return self._sample(params, key, window, self._guess(params, window), sampler)
 
+    def sample_near(
+        self, params: Params, key: Array, window: Window, near: Window, *, sampler: Sampler | None = None
+    ) -> Array:
+        """As `sample`, with the networks' conditions taken from a window `near` it that many paths can share."""
+        guess = self._guess(params, near)
+        guess = guess.given(window.values) if hasattr(guess, "given") else self._guess(params, window)
+        return self._sample(params, key, window, guess, sampler)
+
+    def _sample(
+        self, params: Params, key: Array, window: Window, guess: Standardiser, sampler: Sampler | None
+    ) -> Array:
         def draw(params: Params, key: Array, features: Array, drawn: Array) -> Array:
             denoiser = self.process.denoiser(self._network(params, features, drawn))
             return diffusion.sample(key, denoiser, drawn.shape, schedule=self.process.schedule, sampler=sampler)

@@ -13,6 +13,7 @@ _CYCLE_HALF_LIVES = (0.2, 2.0, 8.0)  # in cycles
 _LATEST_STEPS = 4
 _FEW_CHANNELS = 8  # among fewer, what looks like a common change of roughness is mostly chance
 _USUAL_SHARE = 0.1  # of the training data's step variance in a window's, so that a calm one is not certain
+_WHITE_STEP_VARIANCE = 1.5  # standardised white noise has 2
 _SMALLEST = 1e-3  # of a variance in the history's own units, under a logarithm
 
 
@@ -45,6 +46,7 @@ def summarise(
     level = _average(memory, values, observed, 0.0)[0]
     variance = _average(memory, (values - level) ** 2, observed, 1.0)[0]
     scale = jnp.sqrt(variance + _USUAL_SHARE * usual_variance)
+    nearly_white = usual_variance > _WHITE_STEP_VARIANCE
     values, level, usual_variance = values / scale, level / scale, usual_variance / scale**2
 
     fading = _fading(length, _HALF_LIVES)
@@ -76,6 +78,7 @@ def summarise(
         steady_spreads.append(_roughness(values, observed, season, 1.0))
 
     flat = jnp.concatenate(steady)
+    to_mean = _to_fitted_mean(last / scale + steady[1][-1], observed.sum(axis=0)) * nearly_white
     staleness = jnp.log1p(length - 1.0 - latest)
     scarcity = jnp.log((length + 1) / (observed.sum(axis=0) + 1))
     flat_spreads = jnp.vstack([_log_spread(jnp.concatenate(steady_spreads)), staleness, scarcity])
@@ -88,7 +91,7 @@ def summarise(
     return Summary(
         last,
         scale,
-        _per_cell(flat, [drift, *by_lead], horizon),
+        _per_cell(jnp.vstack([flat, to_mean]), [drift, *by_lead], horizon),
         _per_cell(flat_spreads, [log_spreads], horizon),
         jnp.moveaxis(jnp.concatenate([*by_lead, *ranges]), 0, -1),
         jnp.moveaxis(log_spreads, 0, -1),
@@ -126,6 +129,14 @@ def _drift(values: Array, observed: Array, cycle: int, horizon: int) -> Array:
     slope = _average(_fading(len(changes), (4.0 * max(cycle, horizon, 12),)), changes, present, 0.0) / cycle
     leads = np.arange(horizon)
     return slope * np.stack([leads + 1, (leads // cycle + 1) * cycle]).astype(np.float32)[..., None]
+
+
+def _to_fitted_mean(offset: Array, count: Array) -> Array:
+    """Return the way back to zero, unless the history's mean is further from it than chance explains.
+
+    Without this, noise such as log returns would be forecast to go on with its recent mean.
+    """
+    return -offset / (1 + (offset**2 * jnp.minimum(count, 2 * _HALF_LIVES[-1]) / 12) ** 3)
 
 
 def _log_spread(variance: Array) -> Array:

@@ -36,6 +36,7 @@ class SSSD(WholeWindowDiffusion):
         whole_window: noise and score every cell, not only the targets.
         first_stage: a guess whose standardised residual is drawn in place of the values.
         level_width: size of the noise level's code.
+        rematerialise: recompute each block in the backward pass, which trades time for memory.
         process: schedule, parameterisation and loss.
     """
 
@@ -48,6 +49,7 @@ class SSSD(WholeWindowDiffusion):
     whole_window: bool = False
     first_stage: FirstStage | None = Interpolation()
     level_width: int = 32
+    rematerialise: bool = False
     process: Process = Process()
 
     def __post_init__(self) -> None:
@@ -69,9 +71,9 @@ class SSSD(WholeWindowDiffusion):
 
     def init(self, key: Array, window: Window) -> Params:
         keys = jax.random.split(key, 6)
-        params = self._init_first_stage(keys[0], window, self.channels)
+        params = self.init_first_stage(keys[0], window, self.channels)
         steps, channels = window.values.shape
-        condition = jax.eval_shape(lambda: self._condition(window, self._guess(params, window)))
+        condition = jax.eval_shape(lambda: self._condition(window, self.guess(params, window)))
         x, spectra = (
             jnp.zeros((steps, self.width)),
             jnp.zeros((2, 2 * self.width, steps + 1)) if self.state_size else None,
@@ -88,18 +90,15 @@ class SSSD(WholeWindowDiffusion):
             network["filters"] = self._filter().init_stack(keys[5], 2 * self.blocks)["params"]
         return params | {"network": add_gains(network, ["input"])}
 
-    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
-        truth_key, noise_key = jax.random.split(key)
-        scored = window.scored | (window.observed & self.whole_window)
-        guess, clean = self._lesson(params, truth_key, window, scored)
-        return self.process.loss(noise_key, self._network(params, window, guess), clean, scored)
+    def learned_cells(self, window: Window) -> Array:
+        return window.scored | (window.observed & self.whole_window)
 
     def footprint(self, window: Window) -> Footprint:
         activation = 8 * self.width * len(window.values)
         # Paths share the kernels, and each read of the weights.
         return Footprint(activation, activation, sharing=8, training_sharing=8 if self.state_size else 1)
 
-    def _network(self, params: Params, window: Window, guess: Standardiser) -> Network:
+    def network(self, params: Params, window: Window, guess: Standardiser) -> Network:
         weights, (steps, channels) = fold_gains(params["network"]), window.values.shape
         condition, live = self._condition(window, guess), window.live
         biases: Any = self._level_embedding().apply({"params": weights["level"]}, self._level_codes())
@@ -117,7 +116,8 @@ class SSSD(WholeWindowDiffusion):
                 noisy = jnp.where(window.observed, 0 if self.first_stage else window.shown, noisy)
             projected: Any = Dense(self.width).apply({"params": weights["input"]}, noisy)
             x, rows = jax.nn.relu(projected), (weights["blocks"], biases[level.number], dilations, spectra)
-            (_, skips), _ = jax.lax.scan(run_block, (x, jnp.zeros_like(x)), rows)
+            block = jax.checkpoint(run_block) if self.rematerialise else run_block
+            (_, skips), _ = jax.lax.scan(block, (x, jnp.zeros_like(x)), rows)
             return Head(channels).apply({"params": weights["head"]}, skips * self.blocks**-0.5)
 
         return network

@@ -83,11 +83,25 @@ class Adapter:
 
     def validate(self, names: tuple[str, ...]) -> dict[str, np.ndarray]:
         """Return each method's standardised errors `(origin, lead, region)` over the last third of the rows."""
+        origins, truth = self.judged_origins, self.truth(self.city, self.judged_origins)
+        return {name: truth - self.method(name, origins[0])(self.city, origins).mean(axis=1) for name in names}
+
+    @functools.cached_property
+    def judged_origins(self) -> np.ndarray:
         has_value = np.flatnonzero(~np.isnan(self.city.item.values).all(axis=1))
-        until = int(has_value[2 * len(has_value) // 3])
-        origins = has_value[(has_value >= until) & np.isin(has_value - 1, has_value)]
-        truth = self.truth(self.city, origins)
-        return {name: truth - self.method(name, until)(self.city, origins).mean(axis=1) for name in names}
+        later = has_value[2 * len(has_value) // 3 :]
+        return later[np.isin(later - 1, has_value)]
+
+    def roughness(self, city: Network, origins: np.ndarray) -> np.ndarray:
+        """Return `(origin, 1, region)`: how much each region has moved lately, and over the day before."""
+        changes = pd.DataFrame(self.scaler.standardise(city.item.values)).diff().abs()
+        lately, daily = (changes.ewm(halflife=steps).mean().fillna(0) for steps in (3, city.schema.seasons[0]))
+        own = (lately + daily).to_numpy()[origins - 1, None]
+        return own + 0.2 * own.mean(axis=2, keepdims=True) + 1e-3
+
+    def paths(self, forecasts: np.ndarray, errors: np.ndarray, roughness: np.ndarray, *drawing: int) -> np.ndarray:
+        """Return paths around one origin's `forecasts`, from `validate`'s errors, rescaled to its `roughness`."""
+        return draw_paths(forecasts, errors / self.roughness(self.city, self.judged_origins) * roughness, *drawing)
 
     def truth(self, city: Network, origins: np.ndarray) -> np.ndarray:
         values = np.pad(

@@ -21,7 +21,7 @@ from tsdiff_jax.series import Scaler
 from tsdiff_jax.tables import stable_hash
 from tsdiff_jax.tasks.transfer.cities import Network
 
-OWN_TRAINING = 0.8, 1e-2  # of a region's predictor: the share of the updates, and the learning rate
+OWN_TRAINING = 0.5, 2e-3  # of a region's predictor: the share of the updates, and the learning rate
 _PROMPT_WINDOWS = 12  # of each source region
 _AUTOENCODER = prompts.MaskedAutoencoder()
 
@@ -199,9 +199,10 @@ def _hourly(days: np.ndarray) -> np.ndarray:
 
 
 def _temporal(params: Params, rows: np.ndarray) -> np.ndarray:
-    return np.hstack(
-        [parallel.map_windows(_AUTOENCODER.encode, params["autoencoder"], np.nan_to_num(rows[:, :-2])), rows[:, -2:]]
-    )
+    """Return the autoencoder's code, the mean day in steps of two hours, and the level and the spread."""
+    hours = np.nan_to_num(rows[:, :-2])
+    code = parallel.map_windows(_AUTOENCODER.encode, params["autoencoder"], hours)
+    return np.hstack([code, hours.reshape(len(rows), -1, 12, 2).mean(axis=(1, 3)), rows[:, -2:]])
 
 
 def _described(params: Params, city: Network) -> np.ndarray:

@@ -19,7 +19,7 @@ from tsdiff_jax.tasks.samples import Samples
 from tsdiff_jax.tasks.task import check_count, check_request
 from tsdiff_jax.tasks.transfer import stages
 from tsdiff_jax.tasks.transfer.cities import MAX_REGIONS, City, Network
-from tsdiff_jax.tasks.transfer.serving import METHODS, Adapter, draw_paths
+from tsdiff_jax.tasks.transfer.serving import METHODS, Adapter
 
 PREDICTORS: dict[str, Any] = {"stgcn": models.STGCN, "graph-wavenet": models.GraphWaveNet, "stid": models.STID}
 
@@ -121,12 +121,16 @@ class Transfer:
         sizes = {name: np.nanmean(np.abs(own) * adapter.scaler.scale) for name, own in errors.items()}
         self.validation = pd.Series(sizes, name="mean absolute error").sort_values(kind="stable")
         best = self.validation.index[0]
-        forecasts = adapter.method(best)(network, np.array([len(item.index)]))[0]
+        now = np.array([len(item.index)])
+        forecasts, roughness = adapter.method(best)(network, now)[0], adapter.roughness(network, now)[0]
         limits = Limits.fit([item], schema.targets, None).given(item.values)
         limits[:, limits[0] == limits[1]] = [[-np.inf], [np.inf]]  # a few still days do not make a constant
         limits[0] = 0 if np.nanmin(item.values) == 0 and (item.values == 0).mean() > 0.03 else limits[0]
         blank = Paths.blank(item.at(schema.future_index(item, self.horizon)), limits, item.last(schema.seasons[0]))
-        return Samples([blank.holding(draw_paths(forecasts, errors[best], num_samples, seed), adapter.scaler)], schema)
+        return Samples(
+            [blank.holding(adapter.paths(forecasts, errors[best], roughness, num_samples, seed), adapter.scaler)],
+            schema,
+        )
 
     def save(self, folder: str | Path) -> None:
         """Write the fitted task to a new folder, or over a saved one."""
