@@ -1,8 +1,9 @@
 # Each target sets up .venv if it has to. PYTHON must be 3.11 or newer.
 PYTHON ?= python3
+RESOLUTION ?= highest
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow lint docs wheel examples notebooks
 
 demo: .venv/installed
 	$(BIN)/tsdiff demo --output tsdiff-demo.csv
@@ -18,6 +19,19 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
+
+wheel: | $(BIN)/uv
+	.ci/with-wheel $(PYTHON) $(RESOLUTION) 'tsdiff demo --train-steps 0 --output demo.csv && test -s tsdiff-demo.png'
+
+examples: | $(BIN)/uv
+	.ci/with-wheel $(PYTHON) $(RESOLUTION) 'pytest -c /dev/null --noconftest -p no:cacheprovider $(CURDIR)/tests/test_docs.py' pytest
+
+notebooks: .venv/installed-dev
+	$(BIN)/uv pip install --quiet --python $(BIN)/python nbclient ipykernel
+	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter execute --inplace notebooks/*.ipynb
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

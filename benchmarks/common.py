@@ -1,6 +1,10 @@
 """Where the benchmarks find their data, and how they print."""
 
+import importlib.metadata
 import os
+import platform
+import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +16,17 @@ def dataset(name: str) -> Any:
     import tsdiff_jax as td
 
     return td.load_dataset(name, SHARED / "data" if SHARED.is_dir() else None)
+
+
+def machine() -> dict[str, Any]:
+    """Describe the hardware and the versions, for a file of results."""
+    import jax
+
+    described = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    processor = next(iter(re.findall(r"model name\s*: (.*)", described)), platform.processor())
+    hardware = {"processor": processor, "devices": [device.device_kind for device in jax.devices()]}
+    versions = {name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "flax", "optax", "numpy")}
+    return {"hardware": hardware, "versions": versions | {"python": platform.python_version()}}
 
 
 def print_row(*cells: object) -> None:

@@ -15,7 +15,7 @@ import tsdiff_jax as td
 from benchmarks.common import dataset, print_header, print_row
 from tsdiff_jax import evaluation
 
-STEPS, HIDDEN, LEADS = 250, 50, 12
+STEPS, HIDDEN, LEADS, LEARNED_ROWS = 250, 50, 12, 1_600_000
 RECORDS = {"bm": 180, "rbm": 30, "rm": 30, "tf": 30}
 # Updates and batch sizes that take about as long as each other.
 BUDGETS = {"sssd": (2800, 8), "diffwave": (4000, 8), "csdi": (1400, 4)}
@@ -29,6 +29,26 @@ def hide(mask: str, rng: np.random.Generator) -> np.ndarray:
     return np.broadcast_to((since >= 0) & (since < HIDDEN), (STEPS, LEADS))
 
 
+def unfitted(model: str, budget: float = 1.0) -> td.Imputer:
+    updates, batch = BUDGETS[model]
+    sizes = {"context": STEPS, "train_steps": round(updates * budget), "batch_size": batch}
+    return td.Imputer(model=model, mask=list(RECORDS), quiet=True, **sizes)
+
+
+def tested_windows(table: pd.DataFrame, before_test: bool) -> np.ndarray:
+    records = table.drop(columns="unique_id").to_numpy().reshape(-1, 1000, LEADS)
+    return records[1600 if before_test else 1780 :, :STEPS]
+
+
+def fill(imputer: td.Imputer, truth: np.ndarray, mask: str) -> tuple[np.ndarray, np.ndarray, pd.DataFrame]:
+    """Return the paths, the truth in the hidden cells, and the table with the gaps."""
+    rng, ids = np.random.default_rng(0), [f"test {number}" for number in range(len(truth))]
+    hidden = np.stack([hide(mask, rng) for _ in truth])
+    gappy = pd.DataFrame(np.where(hidden, np.nan, truth).reshape(-1, LEADS), columns=imputer.schema.targets)
+    filled = imputer.impute(gappy := gappy.assign(unique_id=np.repeat(ids, STEPS)), num_samples=16)
+    return np.stack([filled[one].values for one in ids], axis=1), np.where(hidden, truth, np.nan), gappy
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--models", nargs="+", default=list(BUDGETS), choices=BUDGETS)
@@ -40,36 +60,25 @@ def main() -> None:
     options = parser.parse_args()
     td.setup()
     table = dataset("ptbxl")
-    leads = table.columns.drop("unique_id")
-    windows = table[leads].to_numpy().reshape(-1, 1000, LEADS)[1600 if options.before_test else 1780 :, :STEPS]
+    windows = tested_windows(table, options.before_test)
     print_header("Model", "Training, s", "Mask", "MAE", "MAE of straight lines", "CRPS", "80 %", "90 %")
     for model in options.models:
-        updates, batch = BUDGETS[model]
         began, kept = time.perf_counter(), options.keep and options.keep / model
-        if kept and kept.exists():
-            imputer = td.load(kept)
-        else:
-            budget = {"train_steps": round(updates * options.budget), "batch_size": batch}
-            imputer = td.Imputer(model=model, mask=list(RECORDS), context=STEPS, quiet=True, **budget)
-            imputer.fit(table[:1_600_000])
+        imputer = td.load(kept) if kept and kept.exists() else unfitted(model, options.budget).fit(table[:LEARNED_ROWS])
         seconds = time.perf_counter() - began
         if kept:
             imputer.save(kept)
         for mask in options.masks:
-            rng, truth = np.random.default_rng(0), windows[: RECORDS[mask]]
-            hidden = np.stack([hide(mask, rng) for _ in truth])
-            given, ids = np.where(hidden, np.nan, truth), [f"test {number}" for number in range(len(truth))]
-            gappy = pd.DataFrame(given.reshape(-1, LEADS), columns=leads).assign(unique_id=np.repeat(ids, STEPS))
-            filled = imputer.impute(gappy, num_samples=16)
-            paths, scored = np.stack([filled[one].values for one in ids], axis=1), np.where(hidden, truth, np.nan)
-            lines = np.stack([evaluation.linear_interpolation(one) for one in given])[None]
-            errors = [evaluation.mae(paths, scored), evaluation.mae(lines, scored)]
+            truth = windows[: RECORDS[mask]]
+            paths, scored, gappy = fill(imputer, truth, mask)
+            lines = [evaluation.linear_interpolation(one) for one in np.where(np.isnan(scored), truth, np.nan)]
+            errors = [evaluation.mae(paths, scored), evaluation.mae(np.stack(lines)[None], scored)]
             covered = [evaluation.coverage(paths, scored, level) for level in (80, 90)]
             print_row(model, seconds, mask, *errors, evaluation.quantile_crps(paths, scored), *covered)
             if options.plot and (model, mask) == (options.models[0], "bm"):
                 beat = np.argmax(np.nanmax(scored[..., 1], axis=1) > 0.5)
-                whole = pd.DataFrame(truth[beat], columns=leads).assign(unique_id=ids[beat])
-                drawn = imputer.impute(gappy[gappy["unique_id"] == ids[beat]])
+                whole = pd.DataFrame(truth[beat], columns=imputer.schema.targets).assign(unique_id=f"test {beat}")
+                drawn = imputer.impute(gappy[gappy["unique_id"] == f"test {beat}"])
                 figure = drawn.plot(whole, columns=["II", "V2", "V5"], paths=1)
                 figure.savefig(options.plot, dpi=80)
 

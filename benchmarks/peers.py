@@ -30,6 +30,12 @@ def seconds(run: Callable[[], object], repeats: int = 2) -> float:
     return best
 
 
+def at_its_best(network: torch.nn.Module) -> None:
+    """Compile the network if the mode asks for it. `seconds` then discards the first run."""
+    if sys.argv[1] == "compiled":
+        network.compile()
+
+
 def csdi(levels: int = 50) -> torch.nn.Module:
     from pypots.imputation.csdi.core import _CSDI
 
@@ -53,7 +59,8 @@ def csdi_sampling(samples: int) -> dict[str, Any]:
 
     short = csdi(levels=3).eval()
     batch = max(batch_sizes(samples), key=lambda size: rate(short, size))
-    return {"per_second": rate(csdi().eval(), batch), "batch": batch}
+    at_its_best((model := csdi().eval()).diff_model)
+    return {"per_second": rate(model, batch), "batch": batch}
 
 
 def csdi_update(samples: int) -> dict[str, Any]:
@@ -79,10 +86,20 @@ def pytorchts(file: str) -> ModuleType:
     return module
 
 
-def timegrad(samples: int, channels: int, horizon: int) -> dict[str, Any]:
+def timegrad(
+    samples: int, channels: int, horizon: int, width: int = 8, blocks: int = 8, levels: int = 100
+) -> dict[str, Any]:
     """The peer is charged for its reverse processes only, and not for its RNN."""
-    denoiser = pytorchts("model/time_grad/epsilon_theta.py").EpsilonTheta(channels, 100)
-    process = pytorchts("modules/gaussian_diffusion.py").GaussianDiffusion(denoiser, channels).to(DEVICE).eval()
+    denoiser = pytorchts("model/time_grad/epsilon_theta.py").EpsilonTheta(
+        channels, 100, residual_layers=blocks, residual_channels=width
+    )
+    process = (
+        pytorchts("modules/gaussian_diffusion.py")
+        .GaussianDiffusion(denoiser, channels, diff_steps=levels)
+        .to(DEVICE)
+        .eval()
+    )
+    at_its_best(denoiser)
 
     def rate(batch: int) -> float:
         return batch / horizon / seconds(lambda: process.sample(cond=torch.randn(batch, 1, 100, device=DEVICE)))
@@ -91,7 +108,7 @@ def timegrad(samples: int, channels: int, horizon: int) -> dict[str, Any]:
     return {"per_second": per_second, "batch": batch}
 
 
-def sssd(samples: int, steps: int) -> dict[str, Any]:
+def sssd(samples: int, steps: int, length: int = 100, channels: int = 14, *small: int) -> dict[str, Any]:
     """The authors' own sampler and network, from the checkout that SSSD_SOURCE names."""
     source = Path(os.environ["SSSD_SOURCE"], "src")
     sys.path.insert(0, str(source))
@@ -101,10 +118,18 @@ def sssd(samples: int, steps: int) -> dict[str, Any]:
     from utils.util import calc_diffusion_hyperparams, sampling
 
     sizes = json.loads((source / "config/config_SSSDS4.json").read_text())["wavenet_config"]
+    if small:
+        width, blocks, state = small
+        sizes |= {"in_channels": channels, "out_channels": channels, "res_channels": width, "skip_channels": width}
+        sizes |= {"num_res_layers": blocks, "s4_d_state": state, "s4_lmax": length, "diffusion_step_embed_dim_in": 32}
+        sizes |= {"diffusion_step_embed_dim_mid": 128, "diffusion_step_embed_dim_out": 128}
     network = SSSDS4Imputer(**sizes).to(DEVICE).eval()
 
     def rate(batch: int, steps: int) -> float:
-        values, schedule = torch.randn(batch, 14, 100, device=DEVICE), calc_diffusion_hyperparams(steps, 1e-4, 0.02)
+        values, schedule = (
+            torch.randn(batch, channels, length, device=DEVICE),
+            calc_diffusion_hyperparams(steps, 1e-4, 0.02),
+        )
         shown = (values > 0).float()
         return batch / seconds(
             lambda: sampling(network, values.shape, schedule, values, shown, 1), 1 if batch > 1 else 3
@@ -112,6 +137,8 @@ def sssd(samples: int, steps: int) -> dict[str, Any]:
 
     rate(1, 1)
     batch = max(batch_sizes(samples)[:3], key=lambda size: rate(size, 1))
+    at_its_best(network)
+    rate(batch, 1)
     return {"per_second": rate(batch, steps), "batch": batch}
 
 
@@ -179,7 +206,30 @@ def naomi(samples: int, length: int, shared: int) -> dict[str, Any]:
     return {"per_second": samples / seconds(run, 5 if shared else 1), "batch": batch}
 
 
+def region_updates(regions: int) -> dict[str, Any]:
+    """The default STGCN, on a batch that is already in memory. Regions take turns, so one is timed."""
+    layers = [torch.nn.Linear(*sizes, bias=False) for sizes in ((12, 24), (16, 4), (16, 24), (32, 24), (24, 6))]
+    early, graph, late, later, output = network = torch.nn.ModuleList(layers).to(DEVICE)
+    optimiser = torch.optim.Adam(network.parameters(), fused=True)
+    inputs, row, truth = (torch.randn(shape, device=DEVICE) for shape in ((16, 6, 12, 3), (6, 1, 1), (16, 6)))
+
+    def gate(layer: torch.nn.Module, x: torch.Tensor) -> torch.Tensor:
+        first, second, opening = layer(x.unfold(-2, 4, 1).flatten(-2)).chunk(3, -1)
+        return (first + second) * opening.sigmoid()
+
+    def updates() -> None:
+        for _ in range(200):
+            nodes = gate(early, inputs)
+            x = torch.nn.functional.leaky_relu(graph(torch.cat([nodes[:, 0], (row * nodes).sum(1)], -1)), 0.2)
+            optimiser.zero_grad()
+            (output(gate(later, gate(late, x)).flatten(1)) - truth).abs().mean().backward()
+            optimiser.step()
+
+    return {"per_second": 200 / regions / seconds(updates, 3), "batch": 16}
+
+
 if __name__ == "__main__":
-    result = globals()[sys.argv[1]](*map(int, sys.argv[2:]))
+    with torch.autocast(DEVICE.type, torch.bfloat16, enabled=sys.argv[1] == "bfloat16"):
+        result = globals()[sys.argv[2]](*map(int, sys.argv[3:])) | {"torch": torch.__version__}
     resident = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(json.dumps(result | {"peak_bytes": torch.cuda.max_memory_allocated() if DEVICE.type == "cuda" else resident}))

@@ -3,7 +3,6 @@
 choose: the rule that picks the default sampler, on stays of set b, which neither training nor the test fold holds.
         Of the candidates that keep the spread of Gaussians of deviation 0.2 to 3 within 7 % on every schedule, take
         the one with the fewest calls whose CRPS is within 2 % of DDPM's and whose coverage is within 0.02.
-check:  the default against DDPM on the last 96 stays of the test fold, with 16 samples.
 fold:   the default on the whole test fold, with 50 samples.
 """
 
@@ -11,6 +10,7 @@ import argparse
 import itertools
 import tarfile
 import time
+from typing import Any
 
 import jax
 import numpy as np
@@ -20,7 +20,6 @@ from benchmarks.common import SHARED, print_header, print_row
 from tsdiff_jax import diffusion, evaluation, models, parallel, series
 
 CHOOSING_STAYS = 32
-CHECKING_STAYS = 96
 SCHEDULES = (
     diffusion.QuadraticSchedule(),
     diffusion.LinearSchedule(),
@@ -34,9 +33,9 @@ CANDIDATES = [
 ]
 
 
-def set_b(features: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def set_b(features: list[str], stays: int = CHOOSING_STAYS) -> tuple[np.ndarray, np.ndarray]:
     """Return the first stays of set b in hourly bins (the last reading of each), and a tenth to hold out."""
-    values = np.full((CHOOSING_STAYS, 48, len(features)), np.nan)
+    values = np.full((stays, 48, len(features)), np.nan)
     with tarfile.open(SHARED / "data/physionet2012/set-b.tar.gz") as archive:
         for stay, name in zip(values, sorted(n for n in archive.getnames() if n.endswith(".txt")), strict=False):
             for stamp, feature, value in pd.read_csv(archive.extractfile(name)).itertuples(index=False):
@@ -59,9 +58,10 @@ def gaussian_spread_error(sampler: diffusion.Sampler) -> float:
     return float(np.abs(np.std(draws, axis=1, dtype=float) / deviations - 1).max())
 
 
-def score(sampler: diffusion.Sampler, values: np.ndarray, held_out: np.ndarray, samples: int) -> tuple[float, float]:
+def score(
+    model: Any, params: Any, sampler: diffusion.Sampler, values: np.ndarray, held_out: np.ndarray, samples: int
+) -> tuple[float, float]:
     """Print a sampler's row, and return its CRPS and coverage."""
-    model, params = models.import_csdi(np.load(SHARED / "reference/csdi_physionet_weights.npz"))
     windows = series.stack([series.Window.from_values(stay) for stay in np.where(held_out, np.nan, values)])
     began = time.perf_counter()
     paths = models.sample_paths(model, params, windows, num_samples=samples, sampler=sampler).swapaxes(0, 1)
@@ -72,10 +72,10 @@ def score(sampler: diffusion.Sampler, values: np.ndarray, held_out: np.ndarray, 
     return crps, coverage
 
 
-def choose(values: np.ndarray, held_out: np.ndarray) -> diffusion.Sampler | None:
-    crps, coverage = score(diffusion.DDPM(), values, held_out, 16)
+def choose(model: Any, params: Any, values: np.ndarray, held_out: np.ndarray) -> diffusion.Sampler | None:
+    crps, coverage = score(model, params, diffusion.DDPM(), values, held_out, 16)
     for sampler in itertools.filterfalse(lambda sampler: gaussian_spread_error(sampler) > 0.07, CANDIDATES):
-        its_crps, its_coverage = score(sampler, values, held_out, 16)
+        its_crps, its_coverage = score(model, params, sampler, values, held_out, 16)
         if its_crps <= 1.02 * crps and abs(its_coverage - coverage) <= 0.02:
             return sampler
     return None
@@ -83,7 +83,7 @@ def choose(values: np.ndarray, held_out: np.ndarray) -> diffusion.Sampler | None
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=["choose", "check", "fold"])
+    parser.add_argument("part", choices=["choose", "fold"])
     parser.add_argument("--stays", type=int, help="score only the first stays of the fold")
     options = parser.parse_args()
     part = options.part
@@ -91,14 +91,12 @@ def main() -> None:
     fold = np.load(SHARED / "reference/csdi_physionet_fold0.npz")
     values, held_out = set_b(list(fold["features"])) if part == "choose" else (fold["values"], fold["held_out"])
     values = (values - fold["mean"]) / fold["std"]
+    published = models.import_csdi(np.load(SHARED / "reference/csdi_physionet_weights.npz"))
     print_header("Sampler", "Calls", "CRPS", "MAE", "Coverage", "Seconds")
     if part == "choose":
-        print("Chosen:", choose(values, held_out))
-    elif part == "check":
-        for sampler in diffusion.DPMSolver(), diffusion.DDPM():
-            score(sampler, values[-CHECKING_STAYS:], held_out[-CHECKING_STAYS:], 16)
+        print("Chosen:", choose(*published, values, held_out))
     else:
-        score(diffusion.DPMSolver(), values[: options.stays], held_out[: options.stays], 50)
+        score(*published, diffusion.DPMSolver(), values[: options.stays], held_out[: options.stays], 50)
 
 
 if __name__ == "__main__":

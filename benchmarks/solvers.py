@@ -92,7 +92,7 @@ def main() -> None:
                 print_row(name, "gradient" if gradient else "solve", peer, *times.ravel().tolist())
     inputs = network_inputs(32, 40, 32)
     output = subprocess.run(
-        [options.peer_python, "-m", "benchmarks.peers", "ode", "32"], stdout=subprocess.PIPE, check=True
+        [options.peer_python, "-m", "benchmarks.peers", "eager", "ode", "32"], stdout=subprocess.PIPE, check=True
     )
     milliseconds, seconds = measure(on_grid, network, inputs, True)
     print_row(

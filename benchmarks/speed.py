@@ -1,4 +1,4 @@
-"""Our throughput beside PyPOTS, pytorchts and the authors' code: paper sizes, float32, random weights.
+"""Our throughput beside PyPOTS, pytorchts and the authors' code: random weights, and paper sizes unless small.
 
 Each measurement runs in a fresh process, so that compile time and peak memory are its own. The peers need
 `pip install torch pypots` and `pip install --no-deps pytorchts`. SSSD's needs SSSD_SOURCE, a checkout of
@@ -8,40 +8,92 @@ github.com/AI4HealthUOL/SSSD, and `pip install opt_einsum pytorch_lightning wand
 
 import argparse
 import functools
+import itertools
 import json
 import subprocess
 import sys
 import time
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from benchmarks.common import dataset, print_header, print_row
+from benchmarks.common import dataset, print_table
 
-HORIZON = 24
+MODES = ("eager", "compiled", "bfloat16")  # of the peer. Ours is in bfloat16 when it is.
+CSDI, TIMEGRAD, SSSD = "csdi_sampling 16", "timegrad 100 8 24", "sssd 16 50 250 12 48 3 32"
 # Title: our measurement and the peer's, each a function's name and its arguments.
 CASES = {
-    "CSDI 48 × 35, DDPM": ("sampling csdi 48 35 4 ddpm", "csdi_sampling 16"),
-    "CSDI 48 × 35, default sampler": ("sampling csdi 48 35 16 dpm", "csdi_sampling 16"),
-    "TimeGrad, 8 series, DDPM": (f"sampling timegrad {HORIZON} 8 100 ddpm", f"timegrad 100 8 {HORIZON}"),
-    "TimeGrad, 8 series, default sampler": (f"sampling timegrad {HORIZON} 8 100 dpm", f"timegrad 100 8 {HORIZON}"),
+    "CSDI 48 × 35, DDPM": ("sampling csdi 48 35 4 ddpm", CSDI),
+    "CSDI 48 × 35, 5 calls": ("sampling csdi 48 35 16 dpm", CSDI),
+    "CSDI 48 × 35, 1 call": ("sampling csdi 48 35 16 dpm 1", CSDI),
+    "TimeGrad, 8 series, DDPM": ("sampling timegrad 24 8 100 ddpm", TIMEGRAD),
+    "TimeGrad, 8 series, 5 calls": ("sampling timegrad 24 8 100 dpm", TIMEGRAD),
     "TimeGrad, 370 series, DDPM": ("sampling timegrad 3 370 100 ddpm", "timegrad 100 370 3"),
     "SSSD 100 × 14, 5 steps of DDPM, 50 paths": ("sampling sssd 100 14 50 ddpm 5", "sssd 50 5"),
     "SSSD 100 × 14, 5 steps of DDPM, 1 path": ("sampling sssd 100 14 1 ddpm 5", "sssd 1 5"),
+    "Small TimeGrad, 8 series, 5 calls": ("small timegrad 100 5", "timegrad 100 8 30 16 4 50"),
+    "Small SSSD 250 × 12, 5 calls": ("small sssd 16 5", SSSD),
+    "Small SSSD 250 × 12, 1 call": ("small sssd 16 1", SSSD),
     "Generator, 10,000 windows of 24 × 7": ("generation 10000", "diffusion_ts 512"),
     "NAOMI, 64 × 200 steps, a mask each": ("naomi 64 200 0", "naomi 64 200 0"),
     "NAOMI, 64 × 200 steps, one mask": ("naomi 64 200 1", "naomi 64 200 1"),
     "NAOMI, 64 × 2,000 steps, one mask": ("naomi 64 2000 1", "naomi 64 2000 1"),
     "CSDI update, batch 16": ("csdi_update 16", "csdi_update 16"),
+    "GPD's stage 1, an update of 96 regions": ("region_updates 96", "region_updates 96"),
 }
 
 
 def sampling(model: str, steps: str, channels: str, samples: str, sampler: str, calls: str = "") -> dict[str, Any]:
-    from tsdiff_jax import tasks
+    import jax
 
-    sizes = {"time": int(steps), "channels": int(channels), "samples": int(samples)}
-    result = tasks.bench(model, **sizes, sampler=sampler, sampling_steps=int(calls) if calls else None)
-    return result | {"per_second": result["trajectories_per_second"]}
+    from benchmarks import arithmetic
+    from tsdiff_jax import nn, tasks
+    from tsdiff_jax.tasks.bench import published
+    from tsdiff_jax.tasks.recipes import find_sampler
+
+    sizes, chosen = (
+        {"time": int(steps), "channels": int(channels)},
+        find_sampler(sampler, int(calls) if calls else None),
+    )
+    result = tasks.bench(model, **sizes, samples=int(samples), sampler=chosen, precision=nn.current_precision())
+    configuration, window, _ = published(model, **sizes)
+    flops = arithmetic.path_flops(
+        configuration, jax.eval_shape(configuration.init, jax.random.key(0), window), window, chosen
+    )
+    rate = result["trajectories_per_second"]
+    return result | {"per_second": rate, "share": rate * flops / arithmetic.peak_flops(nn.current_precision())}
+
+
+def small(model: str, samples: str, calls: str) -> dict[str, Any]:
+    """Through the task, at the sizes of `benchmarks.calls`."""
+    import pandas as pd
+
+    import tsdiff_jax as td
+    from tsdiff_jax import series
+
+    options = {"model": model, "train_steps": 0, "sampling_steps": int(calls), "quiet": True}
+    if model == "timegrad":
+        table = pd.DataFrame(series.hourly_load(2000, channels=8), pd.bdate_range("1990", periods=2000))
+        forecaster = td.Forecaster(30, **options).fit(table)
+        return throughput(lambda: forecaster.predict(num_samples=int(samples)), int(samples))
+    table = pd.DataFrame(series.hourly_load(2000, channels=12)).assign(unique_id=pd.RangeIndex(2000) // 250)
+    imputer = td.Imputer(context=250, **options).fit(table)
+    table.loc[(table.index % 250).isin(range(100, 150)), range(12)] = None
+    return throughput(lambda: imputer.impute(table, num_samples=int(samples)), 8 * int(samples))
+
+
+def region_updates(regions: str) -> dict[str, Any]:
+    """A whole second run of 200 updates at a batch of 16, with the default STGCN."""
+    import pandas as pd
+
+    import tsdiff_jax as td
+    from tsdiff_jax import series
+    from tsdiff_jax.tasks.transfer import cities, stages
+
+    flows, places, _ = series.city(int(regions), 28)
+    table = pd.DataFrame(flows, pd.date_range("2024", periods=len(flows), freq="h"))
+    city, plan = cities.Network.of(td.City(table, coordinates=places)), td.Transfer(6, train_steps=200).plan
+    return throughput(lambda: stages.tune(plan, stages.as_regions(plan, [city], [city.scaler()]), None, 1, 1e-3), 200)
 
 
 def throughput(draw: Callable[[], object], count: int) -> dict[str, Any]:
@@ -96,46 +148,54 @@ def csdi_update(batch: str) -> dict[str, Any]:
 
 
 @functools.cache
-def measure(python: str, module: str, words: str) -> dict[str, Any]:
-    output = subprocess.run([python, "-m", module, *words.split()], stdout=subprocess.PIPE, check=True, text=True)
+def measure(python: str, module: str, words: str, seconds: float | None) -> dict[str, Any]:
+    command = [python, "-m", module, *words.split()]
+    output = subprocess.run(command, stdout=subprocess.PIPE, check=True, text=True, timeout=seconds)
     return json.loads(output.stdout.splitlines()[-1])
+
+
+def compare(python: str, only: Sequence[str], modes: Sequence[str], seconds: float = 0) -> Iterator[dict[str, Any]]:
+    """With a limit of `seconds`, a case that fails or is late is reported and passed over."""
+    deadline, most = time.monotonic() + seconds, seconds / 4 or None
+    for mode, (title, (our_words, peer_words)) in itertools.product(modes, CASES.items()):
+        if not any(text in title for text in only) or (seconds and time.monotonic() + most > deadline):
+            continue
+        precision, row = "bfloat16" if mode == "bfloat16" else "float32", {"Case": title, "Peer's mode": mode}
+        try:
+            ours = measure(sys.executable, "benchmarks.speed", f"--ours {precision} {our_words}", most)
+            row |= {"Ours, a second": ours["per_second"], "Share of peak": ours.get("share", "")}
+            row |= {"Compile, s": ours["compile_seconds"], "Our peak, MB": ours["peak_bytes"] // 10**6}
+            peer = measure(python, "benchmarks.peers", f"{mode} {peer_words}", most)
+            row |= {"Peer, a second": peer["per_second"], "Ratio": ours["per_second"] / peer["per_second"]}
+            row |= {
+                "Peer's batch": peer["batch"],
+                "Peer's peak, MB": peer["peak_bytes"] // 10**6,
+                "torch": peer["torch"],
+            }
+        except subprocess.SubprocessError as error:
+            if not seconds:
+                raise
+            row["Failure"] = type(error).__name__
+        print(*row.values(), file=sys.stderr, flush=True)
+        yield row
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--peer-python", default=sys.executable, help="the Python that has the peers")
-    parser.add_argument("--only", default="", help="run the cases whose title holds this text")
+    parser.add_argument("--only", nargs="+", default=[""], help="run the cases whose title holds one of these texts")
+    parser.add_argument("--modes", nargs="+", default=MODES[:1], choices=MODES)
     parser.add_argument("--ours", nargs="+", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.ours:
-        import tsdiff_jax
+        from tsdiff_jax import nn, parallel
 
-        tsdiff_jax.setup()
-        print(json.dumps(globals()[options.ours[0]](*options.ours[1:])))
-        return
-    print_header(
-        "Case",
-        "Ours, a second",
-        "Peer, a second",
-        "Ratio",
-        "Peer's batch",
-        "Compile, s",
-        "Our peak, MB",
-        "Peer's peak, MB",
-    )
-    for title, (our_words, peer_words) in CASES.items():
-        if options.only in title:
-            ours = measure(sys.executable, "benchmarks.speed", f"--ours {our_words}")
-            peer = measure(options.peer_python, "benchmarks.peers", peer_words)
-            rates, peaks = ([side[name] for side in (ours, peer)] for name in ("per_second", "peak_bytes"))
-            print_row(
-                title,
-                *rates,
-                rates[0] / rates[1],
-                peer["batch"],
-                ours["compile_seconds"],
-                *(peak // 10**6 for peak in peaks),
-            )
+        parallel.setup()
+        precision, name, *words = options.ours
+        with nn.precision(precision):
+            print(json.dumps(globals()[name](*words)))
+    else:
+        print_table(list(compare(options.peer_python, options.only, options.modes)))
 
 
 if __name__ == "__main__":

@@ -17,14 +17,18 @@ if TYPE_CHECKING:
         Classifier,
         Forecaster,
         Generator,
+        Imputation,
         Imputer,
         Order,
         Pin,
         Samples,
+        Synthetic,
         Total,
         Transfer,
         backtest,
+        demo_table,
         load,
+        write_paths,
     )
 
 __all__ = [
@@ -34,19 +38,23 @@ __all__ = [
     "DivergenceError",
     "Forecaster",
     "Generator",
+    "Imputation",
     "Imputer",
     "InputError",
     "Order",
     "Pin",
     "Samples",
+    "Synthetic",
     "Total",
     "Transfer",
     "TsdiffError",
     "backtest",
+    "demo_table",
     "load",
     "load_dataset",
     "read_table",
     "setup",
+    "write_paths",
 ]
 
 _HOMES = {"setup": "parallel", "read_table": "tables", "load_dataset": "tables"}

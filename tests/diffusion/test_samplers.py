@@ -131,3 +131,23 @@ def test_a_loss_averages_its_penalty_over_the_scored_cells(penalty, expected):
 def test_a_grid_that_does_not_fit_the_schedule_is_refused(sampler):
     with pytest.raises(InputError):
         sampler.levels(diffusion.QuadraticSchedule())
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        diffusion.DDPM(100),
+        diffusion.DDIM(100),
+        diffusion.DPMSolver(100),
+        diffusion.DPMSolver(100, stochastic=True),
+        diffusion.ProbabilityFlow(100),
+        *(diffusion.Leap(calls, deviation=3.0) for calls in (1, 2, 3)),
+    ],
+)
+def test_no_sampler_bends_a_wide_gaussian_far_from_zero(sampler):
+    def exact(noisy, level):
+        return 4 + 9 * level.signal * (noisy - 4 * level.signal) / (9 * level.signal**2 + level.noise**2)
+
+    drawn = diffusion.sample(jax.random.key(0), exact, (20_000,), schedule=diffusion.CosineSchedule(), sampler=sampler)
+    assert drawn.mean() == pytest.approx(4, abs=0.15)
+    assert drawn.std() == pytest.approx(3, rel=0.05)

@@ -8,7 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tsdiff_jax import InputError, diffusion, models, parallel, series
+from docs.examples.own_model import MixerDiffusion
+from tsdiff_jax import InputError, diffusion, models, nn, parallel, series, training
+from tsdiff_jax.models.gpd.model import Prompted
+from tsdiff_jax.training.updates import Updater, compiled
 
 KEY = jax.random.key(0)
 STEPS, CHANNELS, HORIZON = 12, 3, 3
@@ -24,11 +27,12 @@ MODELS = {
     "naomi": models.NAOMI(4, head_width=4, stride=2),
     "dhs": models.DHS(models.HiddenState(11.0, size=4, width=4, memory=2, steps=4, solver="heun"), width=4),
     "residual-forecaster": models.ResidualForecaster(models.LearnedForecast(HORIZON, 9, (4,), width=8), width=4),
+    "documented-example": MixerDiffusion(4),
 }
 VARIANTS = {
     "diffwave": models.SSSD.paper(width=4, blocks=3, state_size=None, whole_window=True, level_width=8),
     "csdi-wide": models.CSDI(
-        **SMALL_CSDI, linear_attention=True, train_channels=2, state_size=4, learned_variance=True
+        **SMALL_CSDI, linear_attention=True, train_channels=2, state_size=4, learned_variance=True, rematerialise=True
     ),
     "csdi-unconditional": models.CSDI.paper(**SMALL_CSDI, conditional=False),
     "csdi-on-gaussian": models.CSDI(**SMALL_CSDI, first_stage=models.GaussianConditional()),
@@ -167,3 +171,41 @@ def test_a_forecast_only_model_refuses_a_gap_in_the_history(name):
     model, params, _ = set_up(name)
     with pytest.raises(InputError, match="earlier targets"):
         model.sample(params, KEY, WINDOW.replace(target=~WINDOW.observed))
+
+
+def check_lowering(exported):
+    """`jax.export` refuses host callbacks itself."""
+    assert {"cuda", "tpu"} <= set(exported.platforms)
+    assert "f64" not in exported.mlir_module()
+
+
+def export_update(model, params, example):
+    updater = Updater(model.loss, ("network",), training.Settings(batch_size=2), 2, 1)
+    examples = training.Pool(jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], example))
+    inputs = jax.eval_shape(updater.start, params), params, examples, KEY, 0, 2
+    with parallel.as_accelerator(), nn.precision("bfloat16"):
+        return jax.export.export(compiled(updater)[0], platforms=("cuda", "tpu"))(*inputs)
+
+
+def zero_params(model, example):
+    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), jax.eval_shape(model.init, KEY, example))
+
+
+@pytest.mark.parametrize("name", [*MODELS, "residual-generator"])
+def test_the_sampler_and_the_training_step_lower_for_cuda_and_tpu(name):
+    model = MODELS.get(name, models.ResidualGenerator(4, 1))
+    params = zero_params(model, WINDOW)
+    check_lowering(models.export_sampler(model, params, WINDOW))
+    check_lowering(export_update(model, params, WINDOW))
+
+
+def test_the_classifier_and_gpd_lower_for_cuda_and_tpu():
+    classifier, labelled = models.DHSClassifier(MODELS["dhs"].state, width=4), series.LabelledWindow.of(WINDOW, 1)
+    check_lowering(export_update(classifier, zero_params(classifier, labelled), labelled))
+    gpd = models.GPD(width=4, blocks=1)
+    used = gpd.tokenizer().used
+    example = Prompted(jnp.ones(3), jnp.ones(4), jnp.ones(used.shape), used)
+    params = zero_params(gpd, example)
+    check_lowering(export_update(gpd, params, example))
+    params["normalisation"] = gpd.tokenizer().normalisation(np.ones((2, *used.shape), "f"))
+    check_lowering(jax.export.export(jax.jit(gpd.generate), platforms=("cuda", "tpu"))(params, KEY, *example[:2]))

@@ -8,6 +8,7 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import ReadOptions, Roles, Schema, read_table
 
 NAN = np.nan
+EV_SITES = {"JHB": 47, "MEL": 63, "SPO": 47}
 CLEAN = "date,a,b\n2021-03-12,1200.5,-3\n2021-03-13,,4\n2021-03-14,2.25,5\n"
 SEMICOLONS = CLEAN.replace(",", ";")
 
@@ -158,13 +159,25 @@ def test_a_damaged_file_is_refused_by_name(read, name):
         ("electricity/electricity_first6.csv.gz", (26304, 6), "h", 14),
         ("exchange_rate/exchange_rate.txt.gz", (7588, 8), None, 0.7855),
         ("los_loop/los_speed.csv.gz", (2016, 207), None, 64.375),
+        ("pm25/pm25_ground.txt", (8759, 36), "h", 138),
+        ("energy/energydata_complete.csv.gz", (19735, 28), "10min", 60),
+        ("solar/solar_AL_12plants.csv.gz", (52560, 12), None, 0),
+        ("stocks/stock_data.csv", (3685, 6), None, 49.676899),
+        ("ett/ETTh1.csv", (17420, 7), "h", 5.827),
+        ("ett/ETTh2.csv", (17420, 7), "h", 41.13),
+        ("ett/ETTm1.txt.gz", (69680, 7), None, 5.827),
+        ("ett/ETTm2.txt.gz", (69680, 7), None, 41.13),
+        *((f"ev_charging/{city}/volume.csv.gz", (4392, sites), "h", None) for city, sites in EV_SITES.items()),
     ],
 )
 def test_public_data_is_read_as_it_stands(shared, name, shape, frequency, first):
     table = read_table(shared / "data" / name)
     schema = Schema.infer(table, Roles())
     (item,) = schema.split(table)
-    assert (item.values.shape, schema.frequency, item.values[0, 0]) == (shape, frequency, first)
+    assert (item.values.shape, schema.frequency) == (shape, frequency)
+    assert first is None or item.values[0, 0] == pytest.approx(first)
+    plain = pd.read_csv(shared / "data" / name, header=None, dtype=str).iloc[-len(item.rows) :, -shape[1] :]
+    np.testing.assert_array_equal(item.values[item.steps], plain.to_numpy(float))
 
 
 def test_gluonts_json_lines_get_dates_from_their_metadata(read, tmp_path):

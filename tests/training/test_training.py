@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tsdiff_jax import DivergenceError, diffusion, series, training
+from tsdiff_jax import DivergenceError, diffusion, parallel, series, training
+from tsdiff_jax.training import updates
 
 SETTINGS = training.Settings(train_steps=200, batch_size=7, learning_rate=0.05, weight_decay=0, patience=99)
 
@@ -95,3 +96,16 @@ def test_training_gaps_are_copied_from_the_few_that_a_long_table_has():
     assert hidden[..., 1].any(axis=1).all()
     assert not hidden[..., [0, 2]].any()
     assert np.median(hidden.sum(axis=(1, 2))) == 5
+
+
+def test_a_checkpoint_from_one_device_resumes_on_two(whole, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(updates.Updater, "mesh", lambda self: parallel.mesh(1))
+        patch.setattr(training.loop, "compiled", updates.compiled.__wrapped__)
+        interrupt(tmp_path, sources())
+    reports = []
+    resumed = training.train(
+        Slope(), *sources(), SETTINGS, checkpoint_dir=tmp_path, on_progress=lambda *at: reports.append(at)
+    )
+    assert reports[0][0] > 17
+    np.testing.assert_allclose(resumed.loss, whole.loss, rtol=1e-4)

@@ -1,4 +1,4 @@
-"""The `tsdiff` command. Each subcommand imports JAX only once it runs, so that help is quick."""
+"""The `tsdiff` command."""
 
 import sys
 

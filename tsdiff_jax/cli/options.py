@@ -1,76 +1,118 @@
-"""The options that commands share. An option left out is None, and the task's own default then applies."""
+"""Every option, in the groups that commands share. One left out is None, and the task's own default then applies."""
 
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+Options = list[Parameter]
+_MANY = list[str]
 
-def _option(panel: str, text: str, *names: str, show_default: bool = False) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=panel, show_default=show_default)
+
+def option(panel: str, name: str, kind: Any, text: str, *flags: str, default: Any = None) -> Options:
+    described = typer.Option(*flags, help=text, rich_help_panel=panel, show_default=bool(default))
+    return [_parameter(name, kind | None if default is None else kind, described, default)]
 
 
-Data = Annotated[Path, typer.Argument(help="A CSV, TSV, Parquet, xlsx, .npy or GluonTS JSON file.", show_default=False)]
+def argument(name: str, kind: type, text: str) -> Options:
+    return [_parameter(name, kind, typer.Argument(help=text, show_default=False), Parameter.empty)]
 
-Output = Annotated[Path | None, _option("Results", "CSV or Parquet; standard output by default.", "--output", "-o")]
-Level = Annotated[list[float] | None, _option("Results", "An interval, in per cent. May be repeated.")]
-Quantiles = Annotated[list[str] | None, _option("Results", "Quantiles to add, such as 0.1,0.9.")]
-Samples = Annotated[int, _option("Results", "Paths to draw.", show_default=True)]
-Plot = Annotated[Path | None, _option("Results", "Draw a chart: PNG, SVG or PDF.")]
-Plane = Annotated[str | None, _option("Results", "Make that chart one of paths in the plane of two columns: X,Y.")]
-Paths = Annotated[Path | None, _option("Results", "Write every sampled value to this file.")]
-Json = Annotated[bool, _option("Results", "Print JSON, for programs.", "--json")]
-Quiet = Annotated[bool, _option("Results", "Print nothing but results and errors.", "--quiet", "-q")]
 
-Horizon = Annotated[str | None, _option("Model", "Steps to forecast. For dhs at uneven times, a duration such as 6h.")]
-At = Annotated[Path | None, _option("Results", "For dhs, a file of the times to answer at, with their ids.")]
-Model = Annotated[
-    str | None, _option("Model", "residual, timegrad, timegrad-horizon, csdi, sssd, diffwave, naomi or dhs.")
+def samples(default: int) -> Options:
+    return option("Results", "samples", int, "Paths to draw.", default=default)
+
+
+def _parameter(name: str, kind: Any, described: Any, default: Any) -> Parameter:
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, described])
+
+
+DATA = argument("data", Path, "A CSV, TSV, Parquet, xlsx, .npy or GluonTS JSON file.")
+
+OUTPUT = option("Results", "output", Path, "CSV or Parquet; standard output by default.", "--output", "-o")
+PLOT = option("Results", "plot", Path, "Draw a chart: PNG, SVG or PDF.")
+JSON = option("Results", "as_json", bool, "Print JSON, for programs.", "--json", default=False)
+QUANTILES = option("Results", "quantiles", _MANY, "Quantiles to add, such as 0.1,0.9.")
+PATHS = [
+    *OUTPUT,
+    *option("Results", "level", list[float], "An interval, in per cent. May be repeated."),
+    *samples(100),
+    *option("Results", "paths", Path, "Write every sampled value to this file."),
+    *PLOT,
 ]
-Mask = Annotated[
-    list[str] | None, _option("Model", "What training hides: any of rm,rbm,bm,tf. By default, gaps like the table's.")
+PLACES = [
+    *option("Results", "plane", str, "Make the chart one of paths in the plane of two columns: X,Y."),
+    *option("Results", "at", Path, "For dhs, a file of the times to answer at, with their ids."),
 ]
-Context = Annotated[int | None, _option("Model", "Steps that the model looks at.")]
-TrainSteps = Annotated[int | None, _option("Model", "Gradient updates.")]
-LearningRate = Annotated[float | None, _option("Model", "The optimiser's peak learning rate.")]
-Sampler = Annotated[str | None, _option("Model", "dpm (the default), dpm-sde, ddim, ddpm or flow.")]
-SamplingSteps = Annotated[int | None, _option("Model", "Network calls for each draw.")]
-Seed = Annotated[int, _option("Model", "Fixes training and sampling.", show_default=True)]
-Bounds = Annotated[
-    list[str] | None, _option("Model", "LOW:HIGH for all targets, or NAME=LOW:HIGH for one. An end may be empty.")
-]
-LogReturns = Annotated[
-    list[str] | None,
-    _option("Model", "Prices to model as log returns, such as close,open/close (from the last close)."),
-]
-Save = Annotated[Path | None, _option("Model", "Save the fitted model to this folder.")]
-Load = Annotated[Path | None, _option("Model", "Use a saved model, with no training.")]
 
-Target = Annotated[list[str] | None, _option("Columns", "Columns to model, such as a,b; all numeric ones by default.")]
-Known = Annotated[list[str] | None, _option("Columns", "Columns that are known in advance.")]
-Past = Annotated[list[str] | None, _option("Columns", "Columns that are known only up to now.")]
-Static = Annotated[list[str] | None, _option("Columns", "Columns that are constant for an item.")]
-Future = Annotated[Path | None, _option("Columns", "A file with the known columns over the horizon.")]
-Given = Annotated[list[str] | None, _option("Columns", "NAME=VALUE for a static or known column. May be repeated.")]
-IdCol = Annotated[str | None, _option("Columns", "The column that tells items apart; unique_id by default.")]
-TimeCol = Annotated[str | None, _option("Columns", "The column of times.")]
-
-Pin = Annotated[list[str] | None, _option("Constraints", "NAME@TIME=VALUE. A time is a date or a step from 0.")]
-Total = Annotated[
-    list[str] | None, _option("Constraints", "Each column's sum: 70, sales=60:80, or sales@FIRST..LAST=70.")
+HORIZON = option("Model", "horizon", str, "Steps to forecast. For dhs at uneven times, a duration such as 6h.")
+MODEL = option("Model", "model", str, "residual, timegrad, timegrad-horizon, csdi, sssd, diffwave, naomi or dhs.")
+MASK = option("Model", "mask", _MANY, "What training hides: any of rm,rbm,bm,tf. By default, gaps like the table's.")
+PRECISION = option("Model", "precision", str, "float32 (the default), or bfloat16 for the networks' products.")
+SAMPLER = [
+    *option("Model", "sampler", str, "dpm (the default), dpm-sde, ddim, ddpm or flow."),
+    *option("Model", "sampling_steps", int, "Network calls for each draw."),
 ]
-RowTotal = Annotated[list[str] | None, _option("Constraints", "Each step's sum over columns, such as a,b,c=100.")]
-Order = Annotated[list[str] | None, _option("Constraints", "Columns that never cross, such as low,close,high.")]
-Reject = Annotated[
-    bool, _option("Constraints", "Discard the paths that break one, in place of moving them.", "--reject")
+TRAINING = [
+    *option("Model", "train_steps", int, "Gradient updates."),
+    *option("Model", "seed", int, "Fixes training and sampling.", default=0),
+    *option("Results", "quiet", bool, "Print nothing but results and errors.", "--quiet", "-q", default=False),
+    *option("Model", "hosts", str, "Share the work with other processes: auto, or ADDRESS:PORT,COUNT,NUMBER."),
+]
+LEARNING = [
+    *MODEL,
+    *TRAINING,
+    *option("Model", "learning_rate", float, "The optimiser's peak learning rate."),
+    *option("Model", "batch_size", int, "Windows in an update."),
+    *PRECISION,
+]
+SAMPLING = [
+    *LEARNING,
+    *option("Model", "context", int, "Steps that the model looks at."),
+    *SAMPLER,
+    *option("Model", "distil", int, "After training, teach the model to draw in 1 or 2 network calls."),
+    *option("Model", "bounds", _MANY, "LOW:HIGH for all targets, or NAME=LOW:HIGH for one. An end may be empty."),
+    *option("Columns", "known", _MANY, "Columns that are known in advance."),
+]
+PRICES = option("Model", "log_returns", _MANY, "Prices to model as log returns, such as close,open/close.")
+SAVING = [
+    *option("Model", "save", Path, "Save the fitted model to this folder."),
+    *option("Model", "load", Path, "Use a saved model, with no training."),
+]
+
+PAST = option("Columns", "past", _MANY, "Columns that are known only up to now.")
+FUTURE = option("Columns", "future", Path, "A file with the known columns over the horizon.")
+SPELLING = [
+    *option("File", "day_first", bool, "How to read 03/04/2021.", "--day-first/--month-first"),
+    *option("File", "decimal", str, "The decimal mark: . or ,"),
+]
+TABLE = [
+    *DATA,
+    *option("Columns", "target", _MANY, "Columns to model, such as a,b; all numeric ones by default."),
+    *option("Columns", "static", _MANY, "Columns that are constant for an item."),
+    *option("Columns", "id_col", str, "The column that tells items apart; unique_id by default."),
+    *option("Columns", "time_col", str, "The column of times."),
+    *SPELLING,
+    *option("File", "header", bool, "Whether the first row holds names.", "--header/--no-header"),
+    *option("File", "sheet", str, "The sheet of a workbook."),
+]
+
+CONSTRAINTS = [
+    *option("Constraints", "pin", _MANY, "NAME@TIME=VALUE. A time is a date or a step from 0."),
+    *option("Constraints", "total", _MANY, "Each column's sum: 70, sales=60:80, or sales@FIRST..LAST=70."),
+    *option("Constraints", "row_total", _MANY, "Each step's sum over columns, such as a,b,c=100."),
+    *option("Constraints", "order", _MANY, "Columns that never cross, such as low,close,high."),
+    *option(
+        "Constraints", "reject", bool, "Discard paths that break one; do not move them.", "--reject", default=False
+    ),
 ]
 
 _FOR_EACH = "Give it for the target and then for each source, or not at all."
-Graph = Annotated[list[Path] | None, _option("Cities", f"A labelled matrix of edge weights. {_FOR_EACH}")]
-Distances = Annotated[list[Path] | None, _option("Cities", f"A labelled matrix of distances. {_FOR_EACH}")]
-Features = Annotated[list[Path] | None, _option("Cities", f"A row of numbers for each region. {_FOR_EACH}")]
-
-DayFirst = Annotated[bool | None, _option("File", "How to read 03/04/2021.", "--day-first/--month-first")]
-Decimal = Annotated[str | None, _option("File", "The decimal mark: . or ,")]
-Header = Annotated[bool | None, _option("File", "Whether the first row holds names.", "--header/--no-header")]
-Sheet = Annotated[str | None, _option("File", "The sheet of a workbook.")]
+CITIES = [
+    *option("Cities", "source", list[Path], "A city with plenty of data. May be repeated."),
+    *option("Cities", "graph", list[Path], f"A labelled matrix of edge weights. {_FOR_EACH}"),
+    *option("Cities", "distances", list[Path], f"A labelled matrix of distances. {_FOR_EACH}"),
+    *option("Cities", "features", list[Path], f"A row of numbers for each region. {_FOR_EACH}"),
+    *option("Cities", "days", int, "The target's first days, which are learned from; 3 by default."),
+    *option("Model", "model", str, "stgcn (the default), graph-wavenet or stid."),
+]

@@ -6,7 +6,7 @@ from tsdiff_jax.tables.items import Item, stable_hash
 from tsdiff_jax.tables.physionet import read_physionet
 from tsdiff_jax.tables.reading import ReadOptions, read_table
 from tsdiff_jax.tables.schema import Schema, step_number
-from tsdiff_jax.tables.writing import atomic_path, check_output, write_table
+from tsdiff_jax.tables.writing import atomic_path, check_output, write_table, write_tables
 
 __all__ = [
     "DATASETS",
@@ -22,4 +22,5 @@ __all__ = [
     "stable_hash",
     "step_number",
     "write_table",
+    "write_tables",
 ]

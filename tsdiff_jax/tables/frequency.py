@@ -57,6 +57,13 @@ class Grid:
             count, name = count // 3, f"{name.replace('M', 'Q')}-{_MONTHS[anchor]}"
         return name if count == 1 else f"{count}{name}"
 
+    def period(self, stamp: pd.Timestamp) -> str:
+        """Name the pandas periods, one for each step, whose first holds `stamp`."""
+        if self.unit not in _MONTHLY:
+            return str(self.frequency(stamp))
+        months, letter = next(pair for pair in ((12, "Y"), (3, "Q"), (1, "M")) if self.size % pair[0] == 0)
+        return f"{self.size // months}{letter}"
+
     def readings(self, stamps: pd.Index) -> np.ndarray:
         """Return one integer for each stamp, on the clock that this grid follows."""
         if self.unit == "step":

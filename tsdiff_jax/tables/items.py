@@ -16,6 +16,7 @@ from tsdiff_jax.tables.frequency import Grid
 # A grid is refused when it is longer than both of these; the usual cause is one mistyped year.
 MAX_STEPS_PER_ROW = 20
 ALWAYS_ALLOWED_STEPS = 10_000
+MAX_CELLS = 125_000_000  # steps × columns, absent rows included
 _ARRAYS = ("values", "known", "past", "static")
 
 
@@ -216,6 +217,11 @@ class SortedRows:
         grid, steps, bounds = Grid.of(frequency), self.steps_on(frequency), self.bounds
         lengths = steps[bounds[1:] - 1] + 1
         edges = np.concatenate([[0], np.cumsum(lengths)])
+        if (cells := int(edges[-1]) * sum(part.shape[1] for part in timed)) > MAX_CELLS:
+            raise InputError(
+                f"The table has {cells:,} cells on its time grid, or {8e-9 * cells:,.1f} GB, and the limit is "
+                f"{MAX_CELLS:,}. Keep fewer rows or columns."
+            )
         ticks, phases = grid.locate(grid.readings(self.stamps[bounds[:-1]]))
         ticks = np.repeat(ticks - grid.size * edges[:-1], lengths) + grid.size * np.arange(edges[-1])
         index = grid.index(grid.start_of(ticks) + np.repeat(phases, lengths), like=self.stamps)

@@ -3,7 +3,6 @@
 import collections
 import csv
 import dataclasses
-import gzip
 import io
 import itertools
 import re
@@ -14,13 +13,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from python_calamine import CalamineError
+import pyarrow.parquet as pq
 
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import cells
 from tsdiff_jax.tables.columns import DEFAULT_ID, TIME_NAMES, as_pandas, find_time_column, listing, simplify
 from tsdiff_jax.tables.header import SAMPLE_ROWS, find_header
 from tsdiff_jax.tables.json_lines import read_json_lines
+from tsdiff_jax.tables.writing import open_text
+
+MAX_FILE_BYTES = 1_000_000_000  # unpacked
 
 # Commas come last because a tie means that they are decimal marks.
 _SEPARATORS = ("\t", ";", "|", ",")
@@ -55,6 +57,11 @@ def read_table(path: str | Path, *, options: ReadOptions = ReadOptions()) -> pd.
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
     name = path.name.lower()
     try:
+        if (size := _unpacked_bytes(path)) > MAX_FILE_BYTES:
+            raise InputError(
+                f"It holds {size / 1e9:,.1f} GB or more, unpacked, and the limit is {MAX_FILE_BYTES / 1e9:g} GB. "
+                "Split it, or keep fewer rows or columns."
+            )
         if name.removesuffix(".gz").endswith((".csv", ".tsv", ".txt")):
             return _read_text(path, options)
         if name.endswith(".xlsx"):
@@ -75,12 +82,24 @@ def read_table(path: str | Path, *, options: ReadOptions = ReadOptions()) -> pd.
     except pd.errors.ParserError as error:
         cause = str(error).split("C error: ")[-1].strip()
         raise InputError(f"{path}: {cause}. Put quotes around cells that hold the separator.") from error
-    except (*_UNREADABLE, CalamineError) as error:
+    except _UNREADABLE as error:
         raise InputError(f"{path} cannot be read ({error}). Check it, or save it again.") from error
 
 
+def _unpacked_bytes(path: Path) -> int:
+    """Measure a file in constant memory. A packed one is read only just past the limit."""
+    if path.suffix.lower() in (".parquet", ".pq"):
+        described = pq.read_metadata(path)
+        return 8 * described.num_rows * described.num_columns
+    if path.suffix.lower() == ".xlsx":
+        with zipfile.ZipFile(path) as workbook:
+            return sum(part.file_size for part in workbook.infolist())
+    with open_text(path, "rb") as file:
+        return file.seek(MAX_FILE_BYTES + 1) if path.suffix.lower() == ".gz" else path.stat().st_size
+
+
 def _read_text(path: Path, options: ReadOptions) -> pd.DataFrame:
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+    with open_text(path, "rt", encoding="utf-8-sig") as file:
         text = file.read()
     if "\0" in text:
         raise InputError("The file holds NUL bytes, so it is not UTF-8 text. Save it again as 'CSV UTF-8'.")
@@ -130,7 +149,12 @@ def _find_separator(lines: list[str], decimal: str | None) -> tuple[str, int]:
 
 
 def _read_workbook(path: Path, options: ReadOptions) -> pd.DataFrame:
-    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine")
+    from python_calamine import CalamineError  # the benchmarks run without it
+
+    try:
+        sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine")
+    except CalamineError as error:
+        raise ValueError(error) from error
     chosen = [name for name in sheets if name == options.sheet]
     if options.sheet is None:
         chosen = [name for name, sheet in sheets.items() if _count_numbers(sheet) >= 3] or list(sheets)[:1]

@@ -1,15 +1,21 @@
 """Write results whole or not at all."""
 
+import collections
 import contextlib
+import gzip
 import os
+import shutil
 import sys
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
+from tsdiff_jax import parallel
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables.cells import ANY_NUMBER
 
@@ -41,6 +47,8 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
     temporary = path.with_name(f".{uuid.uuid4().hex[:12]}{''.join(path.suffixes[-2:])}")
     try:
         yield temporary
+        if path.exists():
+            shutil.copymode(path, temporary)  # a private file stays private
         temporary.replace(path)
     except OSError as error:
         raise InputError(f"Cannot write {path} ({error.strerror or error}). Write somewhere else.") from error
@@ -50,20 +58,51 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
 
 def write_table(frame: pd.DataFrame, path: str | Path | None) -> None:
     """Write a frame in the format of the path's extension, or as CSV on standard output for None."""
-    if frame.index.names != [None] or frame.index.dtype.kind not in "iu":
-        frame = frame.reset_index(allow_duplicates=True)
-    if path is None:
-        _for_spreadsheets(frame).to_csv(sys.stdout, index=False, lineterminator="\n")
-        return
-    check_output(path, kind="table")
-    name = Path(path).name.lower()
-    with atomic_path(path) as temporary:
-        if name.endswith((".parquet", ".pq")):
+    write_tables([frame], path)
+
+
+def write_tables(frames: Iterable[pd.DataFrame], path: str | Path | None) -> None:
+    """Write frames with the same columns as one table, holding one at a time. Of many hosts, the first writes."""
+    frames = map(_with_index_as_columns, frames)
+    if not parallel.is_first_host():
+        collections.deque(frames, maxlen=0)  # making them may need every host
+    elif path is None:
+        _write_text(frames, sys.stdout, ",")
+    else:
+        check_output(path, kind="table")
+        name = Path(path).name.lower()
+        with atomic_path(path) as temporary:
+            if name.endswith((".parquet", ".pq")):
+                _write_parquet(frames, temporary)
+            else:
+                with open_text(temporary, "wt", encoding="utf-8", newline="") as file:
+                    _write_text(frames, file, "\t" if name.removesuffix(".gz").endswith(".tsv") else ",")
+
+
+def open_text(path: Path, mode: str, **options: Any) -> Any:
+    return (gzip.open if path.suffix.lower() == ".gz" else open)(path, mode, **options)
+
+
+def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    numbered = frame.index.names == [None] and frame.index.dtype.kind in "iu"
+    return frame if numbered else frame.reset_index(allow_duplicates=True)
+
+
+def _write_text(frames: Iterable[pd.DataFrame], file: Any, separator: str) -> None:
+    for number, frame in enumerate(frames):
+        _for_spreadsheets(frame).to_csv(file, sep=separator, header=not number, index=False, lineterminator="\n")
+
+
+def _write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
+    with contextlib.ExitStack() as stack:
+        writer = None
+        for frame in frames:
             mixed = [label for label in frame if pd.api.types.infer_dtype(frame[label]).startswith("mixed")]
-            frame.astype(dict.fromkeys(mixed, "str")).rename(columns=str).to_parquet(temporary, index=False)
-        else:
-            separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
-            _for_spreadsheets(frame).to_csv(temporary, sep=separator, index=False, lineterminator="\n")
+            plain = frame.astype(dict.fromkeys(mixed, "str")).rename(columns=str)
+            table = pa.Table.from_pandas(plain, preserve_index=False)
+            repeating = [name for name in plain if plain[name].dtype.kind != "f"]
+            writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema, use_dictionary=repeating))
+            writer.write_table(table)
 
 
 def _for_spreadsheets(frame: pd.DataFrame) -> pd.DataFrame:

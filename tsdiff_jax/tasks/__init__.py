@@ -10,6 +10,7 @@ from tsdiff_jax.tasks.generator import Generator
 from tsdiff_jax.tasks.imputer import Imputation, Imputer
 from tsdiff_jax.tasks.loading import load
 from tsdiff_jax.tasks.samples import Samples
+from tsdiff_jax.tasks.streaming import write_paths
 from tsdiff_jax.tasks.synthetic import Synthetic
 from tsdiff_jax.tasks.task import Task
 from tsdiff_jax.tasks.transfer import City, Transfer
@@ -34,4 +35,5 @@ __all__ = [
     "bench",
     "demo_table",
     "load",
+    "write_paths",
 ]

@@ -12,9 +12,9 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Item
 from tsdiff_jax.tables.columns import Table, as_pandas
 from tsdiff_jax.tables.items import of_item
+from tsdiff_jax.tasks.checks import check_count, check_request
 from tsdiff_jax.tasks.constraining import Request
 from tsdiff_jax.tasks.forecaster import Forecaster
-from tsdiff_jax.tasks.task import check_count, check_request
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

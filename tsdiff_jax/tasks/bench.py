@@ -8,10 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from tsdiff_jax import diffusion, models, parallel, series
+from tsdiff_jax import diffusion, models, nn, parallel, series
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.tasks.checks import MAX_CHANNELS, check_count, check_request
 from tsdiff_jax.tasks.recipes import find_sampler
-from tsdiff_jax.tasks.task import MAX_CHANNELS, check_count, check_request
 
 MAX_CELLS = 1_000_000
 _LEAST_SECONDS, _MOST_RUNS = 2.0, 20
@@ -34,6 +34,13 @@ _PRESETS: dict[str, Any] = {
 }
 
 
+def published(model: str, time: int, channels: int) -> tuple[Any, series.Window, int]:
+    """Return the `paper` preset, a random window for it, and the reverse processes in one trajectory."""
+    configuration, hidden, processes = _PRESETS[model.lower()](time, channels)
+    values = np.where(hidden, np.nan, np.random.default_rng(1).normal(size=hidden.shape))
+    return configuration, series.Window.from_values(values), processes
+
+
 def bench(
     model: str,
     *,
@@ -42,6 +49,7 @@ def bench(
     samples: int = 16,
     sampler: str | diffusion.Sampler | None = None,
     sampling_steps: int | None = None,
+    precision: str = "float32",
 ) -> dict[str, Any]:
     """Time the `paper` preset with random weights. `time` is the window, or TimeGrad's horizon.
 
@@ -55,24 +63,25 @@ def bench(
     if channels > MAX_CHANNELS or time > 2000 or time * channels > MAX_CELLS:
         raise InputError(f"The limits are 2,000 steps, {MAX_CHANNELS:,} channels and {MAX_CELLS:,} cells.")
     check_request(samples, 0, time * channels)
-    configuration, hidden, processes = _PRESETS[model.lower()](time, channels)
+    configuration, window, processes = published(model, time, channels)
     chosen = find_sampler(sampler, sampling_steps) or diffusion.DPMSolver()
     calls = processes * len(chosen.levels(configuration.process.schedule))
-    window = series.Window.from_values(np.where(hidden, np.nan, np.random.default_rng(1).normal(size=hidden.shape)))
     params = parallel.compile_for_one_use(configuration.init)(jax.random.key(0), window)
     windows = jax.block_until_ready((series.stack([window]), params))[0]
 
     seconds: list[float] = []
     while len(seconds) < 2 or (sum(seconds[1:]) < _LEAST_SECONDS and len(seconds) < _MOST_RUNS):
         began = perf_counter()
-        models.sample_paths(
-            configuration, params, windows, num_samples=samples, sampler=chosen, keep=slice(-time, None)
-        )
+        with nn.precision(precision):
+            models.sample_paths(
+                configuration, params, windows, num_samples=samples, sampler=chosen, keep=slice(-time, None)
+            )
         seconds.append(perf_counter() - began)
     steady, device = min(seconds[1:]), jax.local_devices()[0]
     return {
         "model": model.lower(),
         "sampler": type(chosen).__name__,
+        "precision": precision,
         "time": time,
         "channels": channels,
         "samples": samples,
@@ -80,7 +89,7 @@ def bench(
         "network_calls": calls,
         "compile_seconds": max(seconds[0] - steady, 0),
         "peak_bytes": peak_bytes(),
-        "device": f"{jax.local_device_count()} x {device.device_kind}",
+        "device": f"{jax.device_count()} x {device.device_kind}",
     }
 
 

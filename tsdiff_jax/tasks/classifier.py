@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from tsdiff_jax import parallel, series, training
+from tsdiff_jax import nn, parallel, series, training
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.parallel import bucket
 from tsdiff_jax.tables import Item, Schema
@@ -17,7 +17,6 @@ from tsdiff_jax.tables.columns import Table, listing
 from tsdiff_jax.tables.items import of_item
 from tsdiff_jax.tasks.shapes import Recipe, Shape
 from tsdiff_jax.tasks.task import Task
-from tsdiff_jax.tasks.units import SHARED_SCALE
 
 MAX_ROWS, MAX_CLASSES = 4096, 100
 _HELD_OUT_EVERY = 7
@@ -42,7 +41,6 @@ class Classifier(Task):
     """
 
     _job = "classify"
-    _scaler_count = SHARED_SCALE
 
     def __init__(self, *, model: Any = "dhs", **options: Any) -> None:
         if unused := [name for name in ("context", "bounds", "log_returns") if options.get(name)]:
@@ -90,7 +88,8 @@ class Classifier(Task):
         for length in np.unique(lengths):
             chosen = np.flatnonzero(lengths == length).tolist()
             windows = _windows([self._series(items[at], items[at]) for at in chosen], length)
-            chances[chosen] = parallel.map_windows(_Chances(self.model), self.params, windows)
+            with nn.precision(self.precision):
+                chances[chosen] = parallel.map_windows(_Chances(self.model), self.params, windows)
         return chances
 
     def _measure(self, schema: Schema, items: Sequence[Item]) -> Shape:

@@ -10,6 +10,7 @@ from scipy import sparse
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables.columns import Label
 from tsdiff_jax.tables.items import of_item
+from tsdiff_jax.tasks.checks import check_count
 from tsdiff_jax.tasks.constraints import Cells, Constraint, Constraints, Order, Rows
 from tsdiff_jax.tasks.paths import Paths
 
@@ -26,6 +27,7 @@ class Request(NamedTuple):
     seed: int
     constraints: Constraints = ()
     reject: bool = False
+    first_sample: int = 0
 
 
 @dataclass(frozen=True)
@@ -122,13 +124,14 @@ def find_regions(constraints: Constraints, blanks: Sequence[Paths], columns: Seq
 
 def draw_constrained(draw: Draw, blanks: Sequence[Paths], columns: Sequence[Label], request: Request) -> list[Paths]:
     """Return paths for each of `blanks` that keep the constraints."""
-    num_samples, seed, constraints, reject = request
+    num_samples, seed, constraints, reject, first_sample = request
+    check_count("first_sample", first_sample, 0)
     if not (regions := find_regions(constraints, blanks, columns)):
         return draw(num_samples, seed)
     cells = max(sum(region.limits.shape[1] for region in regions), 1)
     affordable = int(np.clip(_PILOT_VALUES // cells, 100, _PILOTS))
     if reject:
-        kept = _reject(draw, regions, num_samples, seed, max(affordable, num_samples), cells)
+        kept = _reject(draw, regions, request, max(affordable, num_samples), cells)
     else:
         pilots = affordable if any(len(region.equalities.low) for region in regions) else 100
         drawn = (paths.drawn() for paths in draw(max(num_samples, pilots), seed))
@@ -136,7 +139,8 @@ def draw_constrained(draw: Draw, blanks: Sequence[Paths], columns: Sequence[Labe
     return [blank.holding(own) for blank, own in zip(blanks, kept, strict=True)]
 
 
-def _reject(draw: Draw, regions: Sequence[Region], wanted: int, seed: int, batch: int, cells: int) -> list[np.ndarray]:
+def _reject(draw: Draw, regions: Sequence[Region], request: Request, batch: int, cells: int) -> list[np.ndarray]:
+    wanted = request.num_samples
     if any(len(region.equalities.low) for region in regions):
         raise InputError("No draw hits an exact value, so rejection cannot. Give a range, or leave reject out.")
     kept = [np.zeros((0, region.limits.shape[1])) for region in regions]
@@ -147,7 +151,7 @@ def _reject(draw: Draw, regions: Sequence[Region], wanted: int, seed: int, batch
                 f"Only {fewest} of {tried:,} paths kept the constraints, too few for rejection. Loosen them, or leave "
                 "reject out."
             )
-        round_seed = int(np.random.SeedSequence([seed, tried]).generate_state(1)[0])
+        round_seed = int(np.random.SeedSequence([request.seed, tried, request.first_sample]).generate_state(1)[0])
         drawn = (paths.drawn() for paths in draw(batch, round_seed))
         kept = [
             np.vstack([old, new[region.holds(new)]])[:wanted]

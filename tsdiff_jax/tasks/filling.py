@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsdiff_jax import evaluation, models, series
-from tsdiff_jax.diffusion import Sampler
+from tsdiff_jax import evaluation, series
 from tsdiff_jax.parallel import bucket
 from tsdiff_jax.tasks.progress import progress_bar
 from tsdiff_jax.tasks.shapes import Recipe
@@ -22,11 +21,9 @@ class Draw(NamedTuple):
     """What to draw with. `label` maps the number of a series and a step to the words that fix a window's noise."""
 
     recipe: Recipe
-    params: models.Params
+    sample: Callable[..., np.ndarray]  # `models.sample_paths` with its model and its options
     label: Callable[[int, int], tuple[int, ...]]
     num_samples: int
-    seed: int
-    sampler: Sampler | None = None
 
 
 def fill_series(whole: Sequence[series.Series], draw: Draw, *, quiet: bool = True) -> list[np.ndarray]:
@@ -37,27 +34,18 @@ def fill_series(whole: Sequence[series.Series], draw: Draw, *, quiet: bool = Tru
         places = place_windows(filling.missing.any(axis=1), length, behind, ahead)
         jobs += [((place.wave, length, behind), filling, place) for place in places]
     jobs.sort(key=lambda job: job[0])
-    # If no window reads earlier draws, its paths have one input and share all work on it.
-    chained = any(place.wave for *_, place in jobs)
+    chained = any(place.wave for *_, place in jobs)  # then all windows take openings, and compile once
     with progress_bar("Sampling", len(jobs) * draw.num_samples, quiet=quiet) as update:
-        sample = functools.partial(
-            models.sample_paths,
-            draw.recipe.model,
-            draw.params,
-            num_samples=draw.num_samples,
-            seed=draw.seed,
-            sampler=draw.sampler,
-            on_progress=lambda count: update(advance=count),
-        )
         for (_, length, behind), group in itertools.groupby(jobs, key=lambda job: job[0]):
             at_once = max(_VALUES_AT_ONCE // (draw.num_samples * length * whole[0].values.shape[1]), 1)
             while batch := [job[1:] for job in itertools.islice(group, at_once)]:
-                drawn = sample(
+                openings = np.stack([filling.opening(place, behind) for filling, place in batch]) if chained else None
+                drawn = draw.sample(
                     series.stack([filling.window(place, length) for filling, place in batch]),
+                    num_samples=draw.num_samples,
                     labels=np.array([draw.label(filling.number, place.first) for filling, place in batch]),
-                    openings=np.stack([filling.opening(place, behind) for filling, place in batch])
-                    if chained
-                    else None,
+                    openings=openings,
+                    on_progress=lambda count: update(advance=count),
                 )
                 for (filling, place), paths in zip(batch, drawn, strict=True):
                     filling.keep(place, paths)

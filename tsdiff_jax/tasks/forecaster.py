@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from tsdiff_jax import models, series, training
+from tsdiff_jax import series, training
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.parallel import bucket
 from tsdiff_jax.tables import Item, Schema
@@ -15,6 +15,7 @@ from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Table, listing
 from tsdiff_jax.tables.items import clock, of_item
 from tsdiff_jax.tasks import recipes
+from tsdiff_jax.tasks.checks import check_count, check_request, check_steps
 from tsdiff_jax.tasks.constraining import Request, draw_constrained, find_regions
 from tsdiff_jax.tasks.constraints import Constraints
 from tsdiff_jax.tasks.limits import Limits
@@ -22,8 +23,8 @@ from tsdiff_jax.tasks.paths import Paths
 from tsdiff_jax.tasks.progress import progress_bar
 from tsdiff_jax.tasks.samples import Samples
 from tsdiff_jax.tasks.shapes import Recipe, Shape
-from tsdiff_jax.tasks.task import Task, check_count, check_request
-from tsdiff_jax.tasks.timing import Horizon, asked_items, check_horizon, check_steps, future_times
+from tsdiff_jax.tasks.task import Task
+from tsdiff_jax.tasks.timing import Horizon, asked_items, check_horizon, future_times
 
 _DAMAGED_HISTORIES = 0.1
 
@@ -61,6 +62,7 @@ class Forecaster(Task):
         seed: int = 0,
         constraints: Constraints = (),
         reject: bool = False,
+        first_sample: int = 0,
     ) -> Samples:
         """Draw what follows each item's last row.
 
@@ -72,10 +74,12 @@ class Forecaster(Task):
             seed: fixes them.
             constraints: what every path keeps; see `Bound`, `Pin`, `Total` and `Order`.
             reject: draw until enough paths keep them, in place of moving each.
+            first_sample: the number of the first path, to make a large draw in parts.
         """
         items = self._items(history)
         later = self.following(self.schema, items, future, at)
-        return Samples(self.continue_items(items, later, Request(num_samples, seed, constraints, reject)), self.schema)
+        request = Request(num_samples, seed, constraints, reject, first_sample)
+        return Samples(self.continue_items(items, later, request), self.schema, first_sample)
 
     def window(
         self, history: Table | None = None, future: Table | None = None, *, item: Hashable = None
@@ -141,11 +145,9 @@ class Forecaster(Task):
 
         def draw(count: int, seed: int) -> list[Paths]:
             with progress_bar("Sampling", len(items) * count, quiet=self.quiet) as update:
-                drawn = models.sample_paths(
-                    self.model,
-                    self.params,
+                drawn = self._sample_paths(
                     series.stack(windows),
-                    sampler=self.sampler,
+                    first_sample=request.first_sample,
                     labels=np.array([self._label(item, -1) for item in items]),
                     num_samples=count,
                     seed=seed,
@@ -156,6 +158,10 @@ class Forecaster(Task):
             return list(map(fitted.units.paths, blanks, items, own, items))
 
         return draw_constrained(draw, blanks, columns, request)
+
+    def _measure(self, schema: Schema, items: Sequence[Item]) -> Shape:
+        check_steps(1 if schema.irregular else self.horizon, len(schema.targets))
+        return super()._measure(schema, items)
 
     def _sources(self, whole: list[series.Series], shape: Shape, recipe: Recipe) -> Any:
         if shape.timing:

@@ -13,6 +13,7 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.columns import Label, Table, flatten, listing
 from tsdiff_jax.tables.covariates import encode
+from tsdiff_jax.tasks.checks import check_count, check_request
 from tsdiff_jax.tasks.constraining import Request, draw_constrained, find_regions
 from tsdiff_jax.tasks.constraints import Constraints
 from tsdiff_jax.tasks.imputer import fill_once
@@ -21,8 +22,7 @@ from tsdiff_jax.tasks.paths import Paths
 from tsdiff_jax.tasks.progress import progress_bar
 from tsdiff_jax.tasks.shapes import Recipe, Shape
 from tsdiff_jax.tasks.synthetic import Synthetic
-from tsdiff_jax.tasks.task import Task, check_count, check_request
-from tsdiff_jax.tasks.units import SHARED_SCALE
+from tsdiff_jax.tasks.task import Task
 
 Given = Mapping[Label, Any] | Table | None
 
@@ -39,7 +39,6 @@ class Generator(Task):
     """
 
     _job = "generate"
-    _scaler_count = SHARED_SCALE  # the items' levels are part of what is generated
 
     def __init__(self, length: int, **options: Any) -> None:
         check_count("length", length, 2)
@@ -57,6 +56,7 @@ class Generator(Task):
         given: Given = None,
         constraints: Constraints = (),
         reject: bool = False,
+        first_sample: int = 0,
     ) -> Synthetic:
         """Draw series. Prices that are modelled as log returns go on from the last ones of the table's first item.
 
@@ -67,21 +67,19 @@ class Generator(Task):
             given: the static and the known columns: a value or a sequence for each name, or a row for each step.
             constraints: what every series keeps; see `Bound`, `Pin`, `Total` and `Order`.
             reject: draw until enough series keep them, in place of moving each.
+            first_sample: the number of the first path, to make a large draw in parts.
         """
         fitted = self._fitted
         item = _blank_item(self.schema, self.length if length is None else length, given, num_samples, seed)
         blank = Paths.blank(item, fitted.limits.given(item.values))
 
         def draw(count: int, seed: int) -> list[Paths]:
-            paths = fitted.units.paths(blank, item, self._roll(item, count, seed), (*fitted.history, item)[0])
-            return [
-                blank.holding(_rounded(paths.values(), np.array(fitted.notes["units"])))
-                if any(fitted.notes["units"])
-                else paths
-            ]
+            drawn, units = self._roll(item, count, seed, first_sample), np.array(fitted.notes["units"])
+            paths = fitted.units.paths(blank, item, drawn, (*fitted.history, item)[0])
+            return [blank.holding(_rounded(paths.values(), units)) if units.any() else paths]
 
-        request = Request(num_samples, seed, constraints, reject)
-        return Synthetic(draw_constrained(draw, [blank], self.schema.targets, request), self.schema)
+        request = Request(num_samples, seed, constraints, reject, first_sample)
+        return Synthetic(draw_constrained(draw, [blank], self.schema.targets, request), self.schema, first_sample)
 
     def check(
         self, table: Table, *, num_samples: int = 1000, given: Given = None, constraints: Constraints = ()
@@ -97,25 +95,23 @@ class Generator(Task):
         item = _blank_item(self.schema, self._fitted.recipe.length - _lead_in(self.model), given, 1, 0)
         return jax.tree.map(jax.numpy.asarray, self._window(self._series(item, item), -_lead_in(self.model), 0))
 
-    def _roll(self, item: Item, num_samples: int, seed: int) -> np.ndarray:
+    def _roll(self, item: Item, num_samples: int, seed: int, first_sample: int) -> np.ndarray:
         size, lead_in, whole = self._fitted.recipe.length, _lead_in(self.model), self._series(item, item)
         opening = lead_in or size // 2
-        drawn = np.zeros((num_samples, lead_in + len(item.index) + size, len(self.schema.targets)), np.float32)
         starts = range(-lead_in, max(len(item.index) - opening, 1 - lead_in), size - opening)
+        drawn = np.zeros((num_samples, lead_in + starts[-1] + size, len(self.schema.targets)), np.float32)
         with progress_bar("Sampling", len(starts) * num_samples, quiet=self.quiet) as update:
             for start in starts:
                 seen = 0 if start == -lead_in else opening
                 part = drawn[:, lead_in + start :][:, :size]
-                part[:, max(seen, lead_in) :] = models.sample_paths(
-                    self.model,
-                    self.params,
+                part[:, max(seen, lead_in) :] = self._sample_paths(
                     series.stack([self._window(whole, start, seen)]),
                     num_samples=num_samples,
                     seed=seed,
-                    sampler=self.sampler,
+                    first_sample=first_sample,
                     labels=np.array([lead_in + start]),
                     keep=slice(max(seen, lead_in), None),
-                    openings=part[None, :, :opening],
+                    openings=part[None, :, :opening] if len(starts) > 1 else None,
                     on_progress=lambda count: update(advance=count),
                 )[0]
         return drawn[:, lead_in : lead_in + len(item.index)]

@@ -1,5 +1,6 @@
 """Filling the gaps of a table."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tsdiff_jax import series, training
+from tsdiff_jax import models, series, training
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.columns import Table
 from tsdiff_jax.tasks import recipes
+from tsdiff_jax.tasks.checks import check_request
 from tsdiff_jax.tasks.constraining import Request, draw_constrained, find_regions
 from tsdiff_jax.tasks.constraints import Constraints
 from tsdiff_jax.tasks.filling import Draw, fill_series
@@ -20,7 +22,7 @@ from tsdiff_jax.tasks.paths import Paths
 from tsdiff_jax.tasks.samples import Levels, Samples, interval_quantiles
 from tsdiff_jax.tasks.self_check import SelfCheck, hide_similar_gaps
 from tsdiff_jax.tasks.shapes import Recipe, Shape
-from tsdiff_jax.tasks.task import Task, check_request
+from tsdiff_jax.tasks.task import Task
 from tsdiff_jax.tasks.timing import asked_items
 
 _HARMONICS = 4
@@ -35,8 +37,10 @@ Masks = str | series.Mask | Sequence[str | series.Mask] | None
 class Imputation(Samples):
     """`Samples` of a table with gaps. Observed cells are the same in every path."""
 
-    def __init__(self, paths: Sequence[Paths], schema: Schema, table: Table, items: Sequence[Item]) -> None:
-        super().__init__(paths, schema)
+    def __init__(
+        self, paths: Sequence[Paths], schema: Schema, first_sample: int, table: Table, items: Sequence[Item]
+    ) -> None:
+        super().__init__(paths, schema, first_sample)
         self._table, self._items = table, items
 
     def to_table(self, level: Levels = None) -> pd.DataFrame:
@@ -79,26 +83,23 @@ class Imputer(Task):
         seed: int = 0,
         constraints: Constraints = (),
         reject: bool = False,
+        first_sample: int = 0,
     ) -> Any:
         """Fill a table with the fitted columns. A long series is filled window by window, and each path is
         conditioned on its own earlier draws.
 
-        It returns an `Imputation` or, with `at`, the `Samples` at just those times. `at`, `constraints` and `reject`
-        are as in `Forecaster.predict`.
+        It returns an `Imputation` or, with `at`, the `Samples` at just those times. The other options are as
+        in `Forecaster.predict`.
         """
         items, asked = _with_times(self.schema, self.schema.split(table), at)
-        paths = draw_constrained(
-            lambda count, seed: self._fill_items(items, num_samples=count, seed=seed),
-            _blanks(self._fitted.limits, items),
-            self.schema.targets,
-            Request(num_samples, seed, constraints, reject),
-        )
-        if asked:
-            return Samples(
-                [one.at_steps(one.index.get_indexer(own.index)) for one, own in zip(paths, asked, strict=True)],
-                self.schema,
-            )
-        return Imputation(paths, self.schema, table, items)
+        blanks = _blanks(self._fitted.limits, items)
+        draw = functools.partial(self._fill_items, items, blanks, first_sample)
+        request = Request(num_samples, seed, constraints, reject, first_sample)
+        paths = draw_constrained(draw, blanks, self.schema.targets, request)
+        if not asked:
+            return Imputation(paths, self.schema, first_sample, table, items)
+        answers = [one.at_steps(one.index.get_indexer(own.index)) for one, own in zip(paths, asked, strict=True)]
+        return Samples(answers, self.schema, first_sample)
 
     def check(self, table: Table, *, at: Any = None, num_samples: int = 100, constraints: Constraints = ()) -> None:
         """Raise now what `fit(table).impute(table)` would raise only after training."""
@@ -117,18 +118,19 @@ class Imputer(Task):
         )
         if not trials:
             return None
-        paths = self._fill_items([trial.gappy for trial in trials], num_samples=num_samples, seed=seed)
+        items = [trial.gappy for trial in trials]
+        paths = self._fill_items(items, _blanks(self._fitted.limits, items), 0, num_samples, seed)
         return SelfCheck.of(trials, paths, unseen)
 
-    def _fill_items(self, items: Sequence[Item], *, num_samples: int, seed: int) -> list[Paths]:
+    def _fill_items(
+        self, items: Sequence[Item], blanks: Sequence[Paths], first_sample: int, num_samples: int, seed: int
+    ) -> list[Paths]:
         """Draw the missing cells of each of `items`."""
         fitted = self._fitted
         check_request(num_samples, seed, sum(int(np.isnan(item.values).sum()) for item in items))
-        draw = Draw(
-            fitted.recipe, self.params, lambda at, step: self._label(items[at], step), num_samples, seed, self.sampler
-        )
+        sample = functools.partial(self._sample_paths, seed=seed, first_sample=first_sample)
+        draw = Draw(fitted.recipe, sample, lambda at, step: self._label(items[at], step), num_samples)
         drawn = fill_series([self._series(item, item) for item in items], draw, quiet=self.quiet)
-        blanks = _blanks(fitted.limits, items)
         return [
             blank.holding(own, fitted.units.scaler(item)) for blank, own, item in zip(blanks, drawn, items, strict=True)
         ]
@@ -149,7 +151,8 @@ def fill_once(whole: list[series.Series], shape: Shape, seed: int) -> list[serie
     windows, _ = training.split_windows(whole, length=recipe.length, mask=_USUAL_GAPS, hold_out=False)
     params = training.train(recipe.model, windows, None, training.Settings(0, seed=seed)).params
     filled = [one._replace(values=one.values.copy()) for one in whole]
-    for one, drawn in zip(filled, fill_series(whole, Draw(recipe, params, lambda *place: place, 1, seed)), strict=True):
+    draw = Draw(recipe, functools.partial(models.sample_paths, recipe.model, params, seed=seed), lambda *at: at, 1)
+    for one, drawn in zip(filled, fill_series(whole, draw), strict=True):
         one.values[np.isnan(one.values)] = drawn[0]
     return filled
 

@@ -52,9 +52,12 @@ class Paths:
         parts = self.index[steps], self.given[steps][:, channels], self.draws[:, numbers[numbers >= 0]]
         return Paths(self.id, *parts, scaler, self.limits[:, channels], self.before)
 
+    def some(self, samples: slice) -> "Paths":
+        return replace(self, draws=self.draws[samples])
+
     def drawn(self) -> np.ndarray:
         """Return `(sample, cell)` in the data's units."""
-        return np.hstack([self.draws[:, :0], *(values for _, values in self.chunks())])
+        return self._restore(self.draws, np.flatnonzero(np.isnan(self.given)))
 
     def in_cells(self, cells: np.ndarray) -> np.ndarray:
         """Return each path's values at some flat positions, drawn or given."""
@@ -64,9 +67,12 @@ class Paths:
         found[:, missing[cells]] = self._restore(self.draws[:, np.cumsum(missing)[drawn] - 1], drawn)
         return found
 
-    def values(self, samples: slice = slice(None)) -> np.ndarray:
+    def values(self) -> np.ndarray:
         """Return `(sample, time, channel)`."""
-        return self._by_cell(lambda drawn: drawn[samples], len(self.draws[samples]))
+        if self.draws.shape[1] < self.given.size:
+            return self._by_cell(lambda drawn: drawn, len(self.draws))
+        values = self.scaler.restore(self.draws.reshape(-1, *self.given.shape))
+        return np.clip(values, *self.limits, out=values) if np.isfinite(self.limits).any() else values
 
     def mean(self) -> np.ndarray:
         return self._by_cell(lambda drawn: drawn.mean(axis=0), 1)[0]

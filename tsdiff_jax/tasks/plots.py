@@ -75,7 +75,7 @@ def _fan(axis: Axes, view: Paths, paths: int) -> None:
             axis.vlines(view.index, bottom, top, color=_COLOUR, alpha=alpha, linewidth=8, label=label)
         else:
             axis.fill_between(view.index, bottom, top, color=_COLOUR, alpha=alpha, linewidth=0, label=label)
-    for path in view.values(slice(paths))[..., 0]:
+    for path in view.some(slice(paths)).values()[..., 0]:
         axis.plot(view.index, path, color=_COLOUR, alpha=0.5, linewidth=0.5, label="paths")
     axis.plot(view.index, median, color=_COLOUR, linewidth=1.5, marker="_" * (len(median) == 1), label="median")
     if view.before is None:
@@ -125,7 +125,7 @@ def plot_plane(item: Paths, schema: Schema, truth: Table | None, x: Names, y: Na
     if len(across) != len(up):
         raise InputError(f"Each agent needs an x and a y, but there are {len(across)} and {len(up)}.")
     real = [] if truth is None else replace(schema, known=(), past=(), static=()).split(truth)
-    layers = [(path, "-", _COLOUR, 0.6, "paths") for path in item.values(slice(paths))]
+    layers = [(path, "-", _COLOUR, 0.6, "paths") for path in item.some(slice(paths)).values()]
     layers += [(own.values, "--", "tab:red", 1, "truth") for own in real if as_key(own.id) == as_key(item.id)]
     layers.append((item.given if item.before is None else item.before.values, "o", "black", 1, "observed"))
     figure, axis = plt.subplots(figsize=(6, 6), layout="constrained")

@@ -1,5 +1,7 @@
 """What sampling returns."""
 
+import copy
+import html
 import numbers
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,11 +13,14 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Schema
 from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Label, Names, Table, listing
+from tsdiff_jax.tables.frequency import Grid
 from tsdiff_jax.tasks.paths import Paths
 from tsdiff_jax.tasks.questions import Questions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_VALUES_IN_BLOCK = 1_000_000
 
 Levels = float | Sequence[float] | None
 
@@ -27,7 +32,8 @@ class Samples(Questions):
     draw 90 % of the time, where NumPy's default gives 88 % for 100 draws.
     """
 
-    def __init__(self, paths: Sequence[Paths], schema: Schema) -> None:
+    def __init__(self, paths: Sequence[Paths], schema: Schema, first_sample: int = 0) -> None:
+        self.first_sample = first_sample
         self.paths, self.columns, self._schema = list(paths), pd.Index(schema.targets), schema
         self._by_id = {as_key(one.id): one for one in paths}
 
@@ -38,6 +44,11 @@ class Samples(Questions):
     @property
     def num_samples(self) -> int:
         return len(self.paths[0].draws)
+
+    @property
+    def cells(self) -> int:
+        """The values drawn for each path, over all items."""
+        return sum(one.draws.shape[1] for one in self.paths)
 
     @property
     def values(self) -> np.ndarray:
@@ -52,7 +63,7 @@ class Samples(Questions):
     def __getitem__(self, item_id: Hashable) -> "Samples":
         if as_key(item_id) not in self._by_id:
             raise KeyError(f"There is no item {item_id!r}; the ids are {listing(self.ids)}.")
-        return Samples([self._by_id[as_key(item_id)]], self._schema)
+        return Samples([self._by_id[as_key(item_id)]], self._schema, self.first_sample)
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self.ids)
@@ -60,6 +71,9 @@ class Samples(Questions):
     def __repr__(self) -> str:
         extent = f"{len(self.paths)} items" if len(self.paths) > 1 else f"{len(self.index)} steps"
         return f"Samples({self.num_samples} paths, {extent}, columns {listing(self.columns)})"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{html.escape(repr(self))}</p>{self.to_frame().to_html(max_rows=10, index=False)}"
 
     def mean(self) -> pd.DataFrame:
         """Return a frame of times by channels. With many items, its index is (id, time)."""
@@ -89,7 +103,44 @@ class Samples(Questions):
         values = np.hstack([_drawn_by_channel(one) for one in self.paths])
         keys = self._keys()[drawn]
         rows = keys.iloc[np.tile(np.arange(len(keys)), self.num_samples)].reset_index(drop=True)
-        return rows.assign(sample=np.repeat(np.arange(self.num_samples), len(keys)), value=values.ravel())
+        return rows.assign(
+            sample=self.first_sample + np.arange(self.num_samples).repeat(len(keys)), value=values.ravel()
+        )
+
+    def paths_frames(self) -> Iterator[pd.DataFrame]:
+        """Yield `paths_frame` a few paths at a time."""
+        size = max(_VALUES_IN_BLOCK // max(self.cells, 1), 1)
+        for first in range(0, self.num_samples, size):
+            part = copy.copy(self)
+            part.paths = [one.some(slice(first, first + size)) for one in self.paths]
+            part.first_sample += first
+            yield part.paths_frame()
+
+    def to_xarray(self) -> Any:
+        """Return one item's paths as an xarray `DataArray` over sample, time and channel."""
+        import xarray
+
+        labels = {
+            "sample": self.first_sample + np.arange(self.num_samples),
+            "time": self.index,
+            "channel": self.columns,
+        }
+        return xarray.DataArray(self.values, {name: (name, own) for name, own in labels.items()}, list(labels))
+
+    def to_gluonts(self) -> list[Any]:
+        """Return a GluonTS `SampleForecast` for each item. With one channel its samples are `(sample, time)`."""
+        from gluonts.model.forecast import SampleForecast
+
+        if not isinstance(self._schema.frequency, str):
+            raise InputError("GluonTS needs dates at a regular frequency, and these paths have none.")
+        return [
+            SampleForecast(
+                one.values()[..., 0 if len(self.columns) == 1 else slice(None)],
+                pd.Period(one.index[0].tz_localize(None), Grid.of(self._schema.frequency).period(one.index[0])),
+                None if one.id is None else str(one.id),
+            )
+            for one in self.paths
+        ]
 
     def plot(self, truth: Table | None = None, *, columns: Sequence[Label] | None = None, paths: int = 3) -> "Figure":
         """Draw the median, the 50 % and 90 % bands and a few paths, for the first 8 series.

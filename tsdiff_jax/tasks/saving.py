@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import uuid
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -12,19 +13,21 @@ import flax.linen as nn
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from tsdiff_jax import diffusion, models, series, training
+from tsdiff_jax import diffusion, models, parallel, series, training
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import atomic_path
 
 FORMAT_VERSION = 1
 _DESCRIPTION = "model.json"
 _VERSION_KEY = "tsdiff_jax_format"
+_OURS = re.compile(r"arrays-[0-9a-f]{8}\.npz|\.[0-9a-f]{12}\.(npz|json)")  # all that a killed save can leave
 
 
 def check_folder(folder: str | Path) -> None:
     """Refuse a place to save that holds something other than a saved model."""
     folder = Path(folder)
-    if folder.exists() and (not folder.is_dir() or (any(folder.iterdir()) and not _description(folder))):
+    foreign = folder.is_dir() and any(not _OURS.fullmatch(file.name) for file in folder.iterdir())
+    if folder.exists() and (not folder.is_dir() or (foreign and not _description(folder))):
         raise InputError(f"{folder} exists and is not a saved model. Save to a new or an empty folder.")
     if not next(place for place in folder.absolute().parents if place.exists()).is_dir():
         raise InputError(f"{folder} cannot be made, because part of its path is a file.")
@@ -32,17 +35,18 @@ def check_folder(folder: str | Path) -> None:
 
 def write(folder: str | Path, description: dict[str, Any], arrays: dict[str, Any]) -> None:
     """Save a model. An older one stays whole until the description is replaced, which is a single step."""
-    folder = Path(folder)
-    check_folder(folder)
-    older, name = _description(folder), f"arrays-{uuid.uuid4().hex[:8]}.npz"
+    if not parallel.is_first_host():
+        return
+    check_folder(folder := Path(folder))
+    name = f"arrays-{uuid.uuid4().hex[:8]}.npz"
     text = json.dumps({_VERSION_KEY: FORMAT_VERSION, "arrays": name, **description}, indent=1, default=_to_json)
     with atomic_path(folder / name) as temporary:
         folder.mkdir(parents=True, exist_ok=True)
         np.savez(temporary, allow_pickle=False, **flatten_dict(arrays, sep="/"))
     with atomic_path(folder / _DESCRIPTION) as temporary:
         temporary.write_text(text, encoding="utf-8")
-    for stale in folder.glob("arrays-*.npz"):
-        if older and stale.name == older.get("arrays"):
+    for stale in folder.iterdir():
+        if _OURS.fullmatch(stale.name) and stale.name != name:
             stale.unlink()
 
 

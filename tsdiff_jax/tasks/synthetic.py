@@ -20,12 +20,15 @@ _MOST_VALUES = 20_000_000
 class Synthetic(Samples):
     """`Samples` of generated series. Real tables are compared through their windows that have no gaps."""
 
-    def to_table(self) -> pd.DataFrame:
+    def paths_frame(self) -> pd.DataFrame:
         """Return rows of `sample, step`, then the channels."""
         values = self.values
-        keys = pd.DataFrame(np.argwhere(np.ones(values.shape[:2])), columns=["sample", "step"])
+        sample, step = np.divmod(np.arange(values[..., 0].size), values.shape[1])
+        keys = pd.DataFrame({"sample": self.first_sample + sample, "step": step})
         keys.columns = [f"{name}_number" if name in self.columns else name for name in keys]
         return keys.join(pd.DataFrame(values.reshape(len(keys), -1), columns=self.columns))
+
+    to_table = paths_frame
 
     def scores(self, real: Table, held_out: Table | None = None) -> pd.Series:
         """Return distances from the table that was learned from, where 0 is best.

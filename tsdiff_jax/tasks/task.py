@@ -2,31 +2,38 @@
 
 import copy
 import dataclasses
-import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
+import jax
 import numpy as np
 import pandas as pd
 
-from tsdiff_jax import models, series, training
+from tsdiff_jax import diffusion, models, nn, series, training
 from tsdiff_jax.diffusion import Sampler
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Item, Roles, Schema, stable_hash, step_number
+from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Label, Names, Table
 from tsdiff_jax.tasks import recipes, saving
+from tsdiff_jax.tasks.checks import MAX_CHANNELS, check_count, check_window
 from tsdiff_jax.tasks.limits import Bounds, Limits
 from tsdiff_jax.tasks.progress import progress_bar
 from tsdiff_jax.tasks.returns import Prices, Returns
 from tsdiff_jax.tasks.shapes import Recipe, Shape, round_rows
 from tsdiff_jax.tasks.timing import Timing
-from tsdiff_jax.tasks.units import SHARED_SCALE, Units
+from tsdiff_jax.tasks.units import Units
 
-MAX_CHANNELS = 2000
-MAX_DRAWN_VALUES = 2_000_000_000
 _LEAST_WINDOWS = 12
+
+
+class Reading(NamedTuple):
+    """How a table was understood. `check`, `describe` and `fit` take it in place of the table, and read no more."""
+
+    schema: Schema
+    items: list[Item]
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,8 @@ class Task:
         train_steps: gradient updates. Early stopping may use fewer.
         sampler: "dpm", "dpm-sde", "ddim", "ddpm", "flow" or a `diffusion.Sampler`.
         sampling_steps: network calls for each draw.
+        distil: 1 or 2. After training, teach the model to draw in so many network calls.
+        precision: "float32", or "bfloat16" for the networks' matrix products.
         seed: fixes training.
         target: the columns to model; every other numeric one by default.
         known: columns that are known in advance.
@@ -70,7 +79,7 @@ class Task:
 
     horizon: Any = 0
     _job: ClassVar[recipes.Job]
-    _scaler_count: ClassVar[int]  # values that an item needs for a scale of its own
+    _scaler_count: ClassVar[int | None] = None  # values that an item needs for a scale of its own, if it may have one
 
     def __init__(
         self,
@@ -80,6 +89,8 @@ class Task:
         train_steps: int | None = None,
         sampler: str | Sampler | None = None,
         sampling_steps: int | None = None,
+        distil: int | None = None,
+        precision: str = "float32",
         seed: int = 0,
         target: Names | None = None,
         known: Names = (),
@@ -104,8 +115,13 @@ class Task:
         ):
             if value is not None:
                 check_count(name, value, least)
+        self.checkpoint_dir, self.quiet, self._distil = (
+            checkpoint_dir,
+            quiet,
+            None if distil is None else _check_calls(distil),
+        )
+        self.precision = nn.check_precision(precision)
         self.sampler = recipes.find_sampler(sampler, sampling_steps)
-        self.checkpoint_dir, self.quiet = checkpoint_dir, quiet
         self._roles = Roles(target, known, past, static, id_col, time_col, day_first)
         self._choice, self._context, self._bounds, self._log_returns = model, context, bounds, log_returns
         chosen = {"train_steps": train_steps, "learning_rate": learning_rate, "batch_size": batch_size, "seed": seed}
@@ -123,6 +139,17 @@ class Task:
         return self._fitted.trained.params
 
     @property
+    def sampler(self) -> Sampler | None:
+        """None is the model's own. It may be changed after fitting, unless the model is distilled."""
+        return diffusion.Leap(self._distil) if self._distil else self._sampler
+
+    @sampler.setter
+    def sampler(self, sampler: Sampler | None) -> None:
+        if self._distil and sampler:
+            raise InputError("A distilled model has a sampler of its own. Leave sampler and sampling_steps out.")
+        self._sampler = sampler
+
+    @property
     def schema(self) -> Schema:
         return self._fitted.schema
 
@@ -134,8 +161,14 @@ class Task:
             {"loss": loss, "validation_loss": validation}, pd.RangeIndex(1, len(loss) + 1, name="update")
         )
 
-    def read(self, table: Table) -> tuple[Schema, list[Item]]:
+    def scaler(self, item: Hashable = None) -> series.Scaler:
+        """Return the map between a fitted item's units and the core's."""
+        return self._fitted.units.by_item.get(as_key(item), self._fitted.units.shared["values"])
+
+    def read(self, table: Table | Reading) -> Reading:
         """Return how `fit` would understand a table, and its items."""
+        if isinstance(table, Reading):
+            return table
         schema = Schema.infer(
             table, self._roles, irregular=self._job == "classify" or recipes.reads_real_times(self._choice)
         )
@@ -144,7 +177,7 @@ class Task:
                 f"The table has {len(schema.targets):,} channels, and the limit is {MAX_CHANNELS:,}. Time must run "
                 "down the rows. Pick some with target, or give them as items with an id column."
             )
-        return schema, schema.split(table)
+        return Reading(schema, schema.split(table))
 
     def describe(self, table: Table | None = None) -> str:
         """Say in one line how the fitted table was understood, or how `table` would be."""
@@ -166,34 +199,49 @@ class Task:
         recipe = recipes.find_recipe(self._choice, self._job, shape)
         settings = dataclasses.replace(recipe.settings, **self._settings)
         self._check_sampler(recipe.model)
-        units = Units.fit(
-            items,
-            SHARED_SCALE if recipe.shared_scale else self._scaler_count,
-            Returns.of(self._log_returns, schema.targets),
-        )
-        whole = [self._standardise(schema, units, limits, item, item) for item in items]
-        learned, held_out = self._sources(
-            [one._replace(values=series.tame(one.values)) for one in whole], shape, recipe
-        )
-        with progress_bar("Training", settings.train_steps, quiet=self.quiet) as update:
-            trained = training.train(
-                recipe.model,
-                learned,
-                held_out,
-                settings,
+        least_count = None if recipe.shared_scale else self._scaler_count
+        units = Units.fit(items, least_count, Returns.of(self._log_returns, schema.targets))
+        recipe = recipe._replace(settings=settings)
+        with nn.precision(self.precision):
+            learned, held_out = self._windows(schema, units, limits, items, shape, recipe)
+            window = jax.eval_shape(learned.draw, jax.random.key(0))
+            check_window(*window.values.shape, models.footprint_of(recipe.model, window).training)
+            trained = self._train("Training", training.train, recipe.model, learned, held_out, settings)
+            if self._distil:
+                trained = self._distil_on(learned, recipe, trained)
+        kept = self._history(items, recipe), self._notes(items, shape, recipe)
+        self._state = Fitted(schema, units, limits, recipe, trained, *kept)
+
+    def distilled(self, table: Table, calls: int = 2) -> Self:
+        """Return what `distil=calls` would have made of this fitted task, from the table that it was fitted on."""
+        fitted, twin = self._fitted, copy.copy(self)
+        if self._distil:
+            raise InputError("This model is distilled already.")
+        twin._distil, twin._sampler, items = _check_calls(calls), None, fitted.schema.split(table)
+        twin._check_sampler(self.model)
+        with nn.precision(self.precision):
+            shape = self._measure(fitted.schema, items)
+            learned, _ = self._windows(fitted.schema, fitted.units, fitted.limits, items, shape, fitted.recipe)
+            twin._state = dataclasses.replace(fitted, trained=twin._distil_on(learned, fitted.recipe, fitted.trained))
+        return twin
+
+    def _windows(self, schema: Schema, units: Units, limits: Limits, items: Sequence[Item], *sized: Any) -> Any:
+        whole = (self._standardise(schema, units, limits, item, item) for item in items)
+        return self._sources([one._replace(values=series.tame(one.values)) for one in whole], *sized)
+
+    def _distil_on(self, learned: Any, recipe: Recipe, trained: training.Trained) -> training.Trained:
+        usual = recipe.settings
+        budget = training.Settings(usual.train_steps // 4, min(usual.batch_size, 8), 1e-3, 0, seed=usual.seed)
+        params = self._train("Distilling", training.distil, recipe.model, trained.params, learned, self.sampler, budget)
+        return trained._replace(params=params)
+
+    def _train(self, title: str, function: Any, *inputs: Any) -> Any:
+        with progress_bar(title, inputs[-1].train_steps, quiet=self.quiet) as update:
+            return function(
+                *inputs,
                 checkpoint_dir=self.checkpoint_dir,
-                on_progress=lambda done, loss: update(completed=done, description=f"Training, loss {loss:.3f}"),
+                on_progress=lambda done, loss: update(completed=done, description=f"{title}, loss {loss:.3f}"),
             )
-        history = self._history(items, recipe)
-        self._state = Fitted(
-            schema,
-            units,
-            limits,
-            recipe._replace(settings=settings),
-            trained,
-            history,
-            self._notes(items, shape, recipe),
-        )
 
     def unfitted(self) -> Self:
         """Return a task with the same options that has learned nothing."""
@@ -205,7 +253,8 @@ class Task:
         """Write the fitted task to a new folder, or over a saved one. A forecaster keeps its latest rows too."""
         fitted = self._fitted
         units, unit_arrays = fitted.units.to_saved()
-        bounds, chosen = self._bounds, {"model": self._choice, "context": self._context, "sampler": self.sampler}
+        bounds, chosen = self._bounds, {"model": self._choice, "context": self._context, "sampler": self._sampler}
+        chosen |= {"distil": self._distil, "precision": self.precision}
         description: dict[str, Any] = {
             "task": next(kind.__name__ for kind in type(self).__mro__ if Task in kind.__bases__),
             "options": chosen | self._settings | self._own_options,
@@ -286,7 +335,9 @@ class Task:
     def _check_sampler(self, model: Any) -> None:
         if self.sampler is not None:
             if not isinstance(model, models.DiffusionModel):
-                raise InputError(f"{type(model).__name__} is not a diffusion model, so it takes no sampler.")
+                raise InputError(
+                    f"{type(model).__name__} is not a diffusion model, so it takes no sampler and no distil."
+                )
             self.sampler.levels(model.process.schedule)
 
     def _series(self, item: Item, part: Item) -> series.Series:
@@ -296,22 +347,16 @@ class Task:
         waits = schema.waits(part.index) if schema.irregular else None
         return units.series(item, part, self._calendar(schema, part.index), limits, waits)
 
+    def _sample_paths(self, windows: series.Window, **options: Any) -> np.ndarray:
+        with nn.precision(self.precision):
+            return models.sample_paths(self.model, self.params, windows, sampler=self.sampler, **options)
+
     def _label(self, item: Item, step: int) -> tuple[int, int]:
         """Return what a window's noise depends on, besides the seed and the path's number."""
         return stable_hash(item.id), step_number(self.schema, item.index[step])
 
 
-def check_count(name: str, value: Any, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) < 2**32:
-        raise InputError(f"{name} must be a whole number of at least {least} and below 2^32, got {value!r}.")
-
-
-def check_request(num_samples: int, seed: int, cells: int) -> None:
-    """Refuse a draw that cannot be made or held."""
-    check_count("The number of samples", num_samples, 1)
-    check_count("seed", seed, 0)
-    if num_samples * cells > MAX_DRAWN_VALUES:
-        raise InputError(
-            f"{num_samples:,} samples of {cells:,} cells would take {4e-9 * num_samples * cells:,.0f} GB, and the "
-            f"limit is {MAX_DRAWN_VALUES:,} values. Ask for fewer samples, or split the table."
-        )
+def _check_calls(calls: int) -> int:
+    if calls not in (1, 2):
+        raise InputError(f"A distilled model makes 1 or 2 network calls, not {calls!r}.")
+    return int(calls)

@@ -13,9 +13,9 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.items import clock, of_item
+from tsdiff_jax.tasks.checks import check_steps
 
 Horizon = int | float | str | datetime.timedelta
-MAX_HORIZON = 2000
 _DEFAULT_STEPS = 24
 
 
@@ -52,11 +52,6 @@ def check_horizon(horizon: Any) -> Horizon:
     except (TypeError, ValueError):
         pass
     raise InputError(f"horizon must be a positive number, or a duration such as '6h'; got {horizon!r}.")
-
-
-def check_steps(steps: int) -> None:
-    if steps > MAX_HORIZON:
-        raise InputError(f"The horizon is {steps:,}, and the limit is {MAX_HORIZON:,}. Resample the table.")
 
 
 def future_times(schema: Schema, item: Item, horizon: Horizon) -> pd.Index:

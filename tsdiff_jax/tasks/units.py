@@ -13,7 +13,6 @@ from tsdiff_jax.tasks.limits import Limits
 from tsdiff_jax.tasks.paths import Paths
 from tsdiff_jax.tasks.returns import Returns
 
-SHARED_SCALE = 2**32  # as a least count, which no item reaches
 _COVARIATES = ("known", "past", "static")
 
 
@@ -24,25 +23,25 @@ class Units:
     Attributes:
         by_item: the scalers of the fitted items, by id.
         shared: those of the covariates, and under "values" the one for items with too few values of their own.
-        least_count: how many values that is.
+        least_count: how many values that is. With None all items share it.
         returns: the prices that a model sees as log returns.
     """
 
     by_item: dict[str, Scaler]
     shared: dict[str, Scaler]
-    least_count: int
+    least_count: int | None
     returns: Returns
 
     @classmethod
-    def fit(cls, items: Sequence[Item], least_count: int, returns: Returns) -> "Units":
+    def fit(cls, items: Sequence[Item], least_count: int | None, returns: Returns) -> "Units":
         shared = {name: Scaler.fit(np.vstack([getattr(item, name) for item in items])) for name in _COVARIATES}
         shared["values"] = Scaler.fit(np.vstack([returns.encode(item) for item in items]))
         unfitted = cls({}, shared, least_count, returns)
-        return replace(unfitted, by_item={as_key(item.id): unfitted.scaler(item) for item in items})
+        return replace(unfitted, by_item={as_key(item.id): unfitted.scaler(item) for item in items if least_count})
 
     def scaler(self, item: Item) -> Scaler:
         """Return a fitted item's scaler, or make one for a new item from its own values."""
-        if self.least_count == SHARED_SCALE:
+        if self.least_count is None:
             return self.shared["values"]
         return self.by_item.get(as_key(item.id)) or Scaler.fit(
             self.returns.encode(item), fallback=self.shared["values"], min_count=self.least_count

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -34,6 +35,10 @@ class Plan(NamedTuple):
     days: int
     updates: int
     seed: int
+    checkpoint_dir: str | Path | None = None
+
+    def train(self, *inputs: Any, **options: Any) -> training.Trained:
+        return training.train(*inputs, checkpoint_dir=self.checkpoint_dir, **options)
 
     def settings(self, share: float, batch: int, rate: float, **others: Any) -> training.Settings:
         return training.Settings(max(round(share * self.updates), 1), batch, rate, seed=self.seed, **others)
@@ -89,7 +94,7 @@ def tune(plan: Plan, regions: Regions, start: Params | None, share: float, rate:
     """Train every region's predictor at once, from stacked weights. No gradient is clipped, so none affects another."""
     settings = plan.settings(share, 16, rate, clip_norm=1e9, weight_decay=0)
     begun = None if start is None else {"weights": start}
-    return training.train(RegionModels(plan.model.predictor), regions, None, settings, start=begun).params["weights"]
+    return plan.train(RegionModels(plan.model.predictor), regions, None, settings, start=begun).params["weights"]
 
 
 def for_each(weights: Params, count: int) -> Params:
@@ -99,7 +104,7 @@ def for_each(weights: Params, count: int) -> Params:
 def train_regions(plan: Plan, cities: Sequence[Network]) -> tuple[Params, Params]:
     """Stage 1: a pooled predictor, and one for each region. All start from it, so that their units line up."""
     regions = as_regions(plan, cities, [city.scaler() for city in cities])
-    pooled = training.train(
+    pooled = plan.train(
         RegionModels(plan.model.predictor, shared=True), regions.replace(pooled=32), None, plan.settings(1, 8, 1e-2)
     )
     weights = pooled.params["weights"]
@@ -119,7 +124,7 @@ def prepare(plan: Plan, cities: Sequence[Network], trained: tuple[Params, Params
     examples = training.Pool(jax.device_put(prompts.Known(np.nan_to_num(flat), ~np.isnan(flat))))
     params: Params = {
         "pooled": trained[0],
-        "autoencoder": training.train(_AUTOENCODER, examples, None, plan.settings(0.4, 32, 5e-3)).params,
+        "autoencoder": plan.train(_AUTOENCODER, examples, None, plan.settings(0.4, 32, 5e-3)).params,
     }
     features = np.vstack([city.features.to_numpy(float) for city in cities])
     params["features"] = np.stack(_location_and_scale(np.arcsinh(features)))
@@ -142,7 +147,7 @@ def pretrain(plan: Plan, sources: Sources) -> Params:
     examples = _PromptedRegions(
         sources.spatial, sources.temporal, (tokens - normal["mean"]) / normal["deviation"], tokenizer.used
     )
-    trained = training.train(plan.model, jax.device_put(examples), None, plan.settings(1, 32, 4e-3, weight_decay=0.1))
+    trained = plan.train(plan.model, jax.device_put(examples), None, plan.settings(1, 32, 4e-3, weight_decay=0.1))
     return sources.params | trained.params | {"normalisation": normal}
 
 
@@ -237,7 +242,7 @@ def _embed(plan: Plan, cities: Sequence[Network], traits: np.ndarray, earlier: P
         training.Pool(jax.device_put(prompts.Known(edges, edges))),
         training.Settings(300, 1, 3e-2, 0.1, seed=plan.seed),
     )
-    return training.train(
+    return plan.train(
         prompts.KnowledgeGraph(extending=earlier is not None), examples, None, settings, start=start
     ).params
 

@@ -7,16 +7,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from tsdiff_jax import models
+from tsdiff_jax import models, nn
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models import Params
 from tsdiff_jax.tables.columns import listing
 from tsdiff_jax.tasks import saving
+from tsdiff_jax.tasks.checks import check_count, check_request
 from tsdiff_jax.tasks.limits import Limits
 from tsdiff_jax.tasks.paths import Paths
 from tsdiff_jax.tasks.progress import progress_bar
 from tsdiff_jax.tasks.samples import Samples
-from tsdiff_jax.tasks.task import check_count, check_request
 from tsdiff_jax.tasks.transfer import stages
 from tsdiff_jax.tasks.transfer.cities import MAX_REGIONS, City, Network
 from tsdiff_jax.tasks.transfer.serving import METHODS, Adapter
@@ -33,6 +33,7 @@ class Transfer:
         days: how many of the new city's first days are learned from. Later rows are only read as history.
         train_steps: updates of the denoiser. Those of the other stages follow from it.
         seed: fixes training.
+        checkpoint_dir: where training saves its state, so that the same call resumes after an interruption.
         quiet: show no progress bar.
 
     Example:
@@ -48,6 +49,7 @@ class Transfer:
         days: int = 3,
         train_steps: int = 1500,
         seed: int = 0,
+        checkpoint_dir: str | Path | None = None,
         quiet: bool = False,
     ) -> None:
         for name, value, least in (
@@ -65,7 +67,8 @@ class Transfer:
             model = models.GPD(PREDICTORS[model.lower()](horizon))
         if getattr(model.predictor, "horizon", horizon) != horizon:
             raise InputError(f"The predictor's horizon is {model.predictor.horizon}, but the task's is {horizon}.")
-        self.plan, self.horizon, self.quiet = stages.Plan(model, horizon, days, train_steps, seed), horizon, quiet
+        self.plan = stages.Plan(model, horizon, days, train_steps, seed, checkpoint_dir)
+        self.horizon, self.quiet = horizon, quiet
         self.validation: pd.Series | None = None  # each method's error in the last `predict`, the least first
         self._params: Params | None = None
         self._expected: dict[str, Any] = {}
@@ -87,6 +90,7 @@ class Transfer:
             self._target(target, _expectations(cities[0]))
         return [_matched(city, _expectations(cities[0])) for city in cities]
 
+    @nn.precision("float32")
     def fit(self, sources: Sequence[City]) -> Self:
         """Learn from cities with plenty of data. All need the same step, and the same features if any."""
         cities = self.check(sources)
@@ -98,10 +102,12 @@ class Transfer:
             self._params, self._expected = stages.pretrain(self.plan, prepared), _expectations(cities[0])
         return self
 
+    @nn.precision("float32")
     def generate(self, city: City, *, seed: int = 0) -> Params:
         """Return generated weights for the city's predictors, stacked as `(region, draw, ...)`."""
         return Adapter(self.plan, self.params, self._target(city, self._expected), seed).generated
 
+    @nn.precision("float32")
     def predict(self, city: City, *, num_samples: int = 100, seed: int = 0, method: str | None = None) -> Samples:
         """Draw what follows the city's last row.
 
@@ -134,7 +140,7 @@ class Transfer:
 
     def save(self, folder: str | Path) -> None:
         """Write the fitted task to a new folder, or over a saved one."""
-        options = self.plan._asdict()
+        options = self.plan._replace(checkpoint_dir=None)._asdict()
         options["train_steps"] = options.pop("updates")
         saving.write(folder, {"task": "Transfer", "options": options, "expected": self._expected}, self.params)
 
