@@ -193,3 +193,8 @@ def test_gluonts_json_lines_get_dates_from_their_metadata(read, tmp_path):
         "2021-03-13 02:00:00",
     )
     np.testing.assert_array_equal(first.values[:, 0], [0.1, NAN, NAN])
+
+
+def test_a_spreadsheets_negatives_and_errors_are_read(read):
+    table = read("ds;y\n1;(1.234,5)\n2;4,25-\n3;#DIV/0!\n4;1e-2\n")
+    np.testing.assert_array_equal(table["y"], [-1234.5, -4.25, np.nan, 0.01])

@@ -156,3 +156,17 @@ def test_an_id_hashes_alike_in_every_process_and_type():
 def test_a_non_breaking_space_does_not_make_a_new_item():
     table = pd.DataFrame({"unique_id": ["North shop", "North\u00a0shop", "North  shop "], "y": [1, 2, 3]})
     assert [item.values.ravel().tolist() for item in Schema.infer(table).split(table)] == [[1, 2, 3]]
+
+
+def test_two_spellings_of_an_id_are_merged_kept_apart_or_refused():
+    def ids(*names, times=(1, 2, 3, 4)):
+        table = pd.DataFrame({"unique_id": names, "ds": times, "y": 1.5})
+        return [item.id for item in Schema.infer(table).split(table)]
+
+    assert ids("caf\u00e9", "cafe\u0301", "\uff43af\u00e9", "caf\u00e9") == ["caf\u00e9"]
+    assert ids("aB", "aB", "Ab", "Ab", times=(1, 2, 1, 2)) == ["aB", "Ab"]
+    for slip in ("NORTH", "north."):
+        with pytest.raises(InputError, match=f"'north' and '{slip}' look like one"):
+            ids("north", slip, "north", "north")
+    with pytest.raises(InputError, match="variables 'HR' and 'hr'"):
+        Schema.infer(pd.DataFrame({"ds": [1, 2, 3], "variable": ["HR", "hr", "HR"], "value": 70}))

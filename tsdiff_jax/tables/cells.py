@@ -1,6 +1,7 @@
 """What a cell means: a number, a missing value or a word."""
 
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tsdiff_jax.errors import InputError
 # "None" and "NA" can be real categories, so text columns know fewer spellings than numeric ones.
 MISSING_TEXT = frozenset({"", "n/a", "#n/a", "nan", "nat", "null", "<na>"})
 MISSING = MISSING_TEXT | {"na", "n.a.", "#na", "none", "nil", "missing", "\\n", "-", "--", "–", "—", "?", "."}
+MISSING |= {"#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}  # a spreadsheet's formulas that gave nothing
 
 _GROUP_SPACES = " '’\u00a0\u202f"
 
@@ -19,12 +21,12 @@ _GROUP_SPACES = " '’\u00a0\u202f"
 def _number_pattern(decimal: str, group: str) -> str:
     whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}{_GROUP_SPACES}][0-9]{{3}})+)"
     digits = rf"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
-    return rf"[-+−]?(?:{digits}(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
+    return rf"(?:[-+−]?(?:{digits}(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))|\({digits}\)|{digits}-)"
 
 
 NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 ANY_NUMBER = f"(?:{NUMBER['.']}|{NUMBER[',']})"
-# Amounts such as $12, 5% and (3.5) show that a column is meant as numbers, though we do not read them.
+# Amounts such as $12 and 5% show that a column is meant as numbers, though we do not read them.
 _AMOUNT = rf"[-($€£¥ ]*{ANY_NUMBER}[-)%$€£¥ ]*"
 
 
@@ -34,10 +36,28 @@ def as_text(column: pd.Series) -> pd.Series:
 
 
 def as_key(value: Any) -> str:
-    """Spell an id or a category so that 7, 7.0 and "7" agree, and so do all kinds of space."""
+    """Spell an id or a category so that 7, 7.0 and "7" agree, and so do all kinds of space and of Unicode form."""
     if isinstance(value, float | np.floating) and value.is_integer():
         value = int(value)
-    return " ".join(str(value).split())
+    return " ".join(unicodedata.normalize("NFKC", str(value)).split())
+
+
+def refuse_look_alikes(names: Sequence[Any], codes: np.ndarray, places: np.ndarray, kind: str) -> None:
+    """Refuse names that differ only in case or a full stop and never share a place: one may be a slip for the other.
+
+    Row i has the name `names[codes[i]]` and the place, such as a time, `places[i]`.
+    """
+    groups, loose = pd.factorize(np.array([as_key(name).casefold().rstrip(".") for name in names], object))
+    if len(loose) == len(names):
+        return
+    rows = pd.DataFrame({"code": codes, "group": groups[codes], "place": places}).drop_duplicates()
+    distinct = rows.loc[rows.duplicated(["group", "place"]), "group"]
+    if (doubtful := np.setdiff1d(np.flatnonzero(np.bincount(groups) > 1), distinct)).size:
+        one, other, *_ = (names[code] for code in np.flatnonzero(groups == doubtful[0]))
+        raise InputError(
+            f"The {kind} {one!r} and {other!r} look like one, spelled in two ways. Spell them alike or, if they "
+            "differ, rename one."
+        )
 
 
 def without_missing(text: pd.Series) -> pd.Series:
@@ -93,6 +113,8 @@ def parse_numbers(text: pd.Series, decimal: str) -> pd.Series:
     plain = text.where(text.str.fullmatch(NUMBER[decimal]))
     plain = plain.str.replace(f"[+{group}{_GROUP_SPACES}]", "", regex=True)
     plain = plain.str.replace("−", "-").str.replace(",", ".")
+    if plain.str.endswith((")", "-")).any():  # as accountants write a negative
+        plain = plain.str.replace(r"^\(?(.*)[-)]$", r"-\1", regex=True)
     numbers = pa.array(plain).cast(pa.float64()).to_numpy(zero_copy_only=False)
     return pd.Series(numbers, index=text.index, name=text.name)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.tables.cells import as_key, describe_cell
+from tsdiff_jax.tables.cells import as_key, describe_cell, refuse_look_alikes
 from tsdiff_jax.tables.frequency import Grid
 
 # A grid is refused when it is longer than both of these; the usual cause is one mistyped year.
@@ -143,6 +143,7 @@ class SortedRows:
         if stamps is None:
             stamps = pd.Index(pd.Series(items).groupby(items).cumcount())
         readings = stamps.asi8 if isinstance(stamps, pd.DatetimeIndex) else stamps.to_numpy()
+        refuse_look_alikes(ids, items, readings, "ids")
         order = np.lexsort((readings, items))
         result = cls(list(ids), rows[order], items[order], stamps[order])
         if (repeats := (np.diff(readings[order]) == 0) & result.same_item).any():

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.tables.cells import as_text, describe_cell, to_numbers
+from tsdiff_jax.tables.cells import as_text, describe_cell, refuse_look_alikes, to_numbers
 from tsdiff_jax.tables.columns import Label, Roles, find_column, simplify
 
 _VARIABLE_NAMES = ("variable", "parameter")
@@ -27,7 +27,11 @@ def widen(frame: pd.DataFrame) -> pd.DataFrame:
     if (found := _columns(frame)) is None:
         return frame
     frame = frame.dropna(how="all")
-    names, values, keys = as_text(frame[found[0]]), to_numbers(frame[found[1]]), frame.drop(columns=list(found))
+    names, values, keys = (
+        as_text(frame[found[0]]).str.normalize("NFC"),
+        to_numbers(frame[found[1]]),
+        frame.drop(columns=list(found)),
+    )
     if (nameless := (names == "").to_numpy() & ~np.isnan(values)).any():
         raise InputError(f"{describe_cell(frame[found[0]][nameless])}, but a value needs its variable's name.")
     if keys.empty:
@@ -36,6 +40,7 @@ def widen(frame: pd.DataFrame) -> pd.DataFrame:
         raise InputError(f"{clashes.pop()!r} is both a variable and a column. Rename one.")
     row = keys.groupby(list(keys.columns), sort=False, dropna=False).ngroup().to_numpy()
     channel, distinct = pd.factorize(names)
+    refuse_look_alikes(list(distinct), channel, row, "variables")
     wide = pd.Series(values).groupby([row, channel]).mean().unstack().set_axis(list(distinct), axis="columns")
     first_rows = keys.iloc[np.unique(row, return_index=True)[1]].reset_index(drop=True)
     return first_rows.join(wide.drop(columns="", errors="ignore"))
