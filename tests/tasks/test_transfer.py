@@ -68,10 +68,13 @@ def test_every_conditioning_reads_both_prompts(conditioning):
 def test_graphs_are_matched_by_label():
     table = city(0, regions=3).table.set_axis(["10", "2", "7"], axis="columns")
     graph = pd.DataFrame([[0, 5, 0], [5, 0, 1], [0, 1, 0]], [2, 7, 10], [2, 7, 10])
-    for given in (graph, graph.reset_index()):
+    spaced = graph.reset_index().iloc[:, ::-1].reindex([0, 9, 1, 2]).reset_index(drop=True)
+    for given in (graph, graph.reset_index(), spaced):
         np.testing.assert_array_equal(Network.of(td.City(table, given)).weights, [[0, 0, 1], [0, 0, 5], [1, 5, 0]])
     with pytest.raises(td.InputError, match="lacks '10', and has '11'"):
         Network.of(td.City(table, graph.rename(index={10: 11})))
+    with pytest.raises(td.InputError, match="row 2 holds 'five'"):
+        Network.of(td.City(table, graph.astype(str).replace({2: {"5": "five"}})))
 
 
 def test_training_regions_together_equals_training_one_alone():

@@ -15,6 +15,8 @@ from tsdiff_jax.ode.loop import Problem, Record, Saved, Span, largest, run
 from tsdiff_jax.ode.solution import Status
 from tsdiff_jax.ode.stepping import add, choose, filled, interpolate, pick
 
+_SMALL_FIELD = 256  # weights
+
 
 @dataclass(frozen=True)
 class Forward:
@@ -41,7 +43,11 @@ class Checkpointed:
         taken = jnp.where(past.record.status == Status.OK, past.record.stats.accepted, 0)
         longest = largest(taken)
 
-        def step(number: Array, y: Any, moving: list[Any]) -> Any:
+        # XLA fuses the stages of a small field, and then repeats them in each of its derivatives.
+        large = sum(leaf.size for leaf in jax.tree.leaves(past.moving)) > _SMALL_FIELD
+        derived = problem if large else replace(problem, tableau=replace(problem.tableau, unroll=False))
+
+        def step(problem: Problem, number: Array, y: Any, moving: list[Any]) -> Any:
             return problem.step(past.constants(moving), past.span, pick(edges, number), pick(edges, number + 1), y)
 
         def through_block(done: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -50,14 +56,14 @@ class Checkpointed:
             count = jnp.minimum(longest - first, every)
 
             def replay(at: Array, states: Any) -> Any:
-                end = step(first + at - 1, pick(states, at - 1), past.moving).end
+                end = step(problem, first + at - 1, pick(states, at - 1), past.moving).end
                 return jax.tree.map(lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, at, 0), states, end)
 
             def through_step(done: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
                 (of_y, of_moving, of_ts, unread), number = carry, first + count - 1 - done
                 active = number < taken
                 y = pick(states, count - 1 - done)
-                piece, pull = jax.vjp(lambda y, moving: step(number, y, moving).piece, y, past.moving)
+                piece, pull = jax.vjp(lambda y, moving: step(derived, number, y, moving).piece, y, past.moving)
                 of_piece = pick(cotangent.pieces, number) if problem.keep_pieces else filled(piece, 0)
                 of_piece = jax.tree.map(lambda whole, end: whole.at[1].add(end), of_piece, of_y)
                 ends = pick(edges, number), pick(edges, number + 1)

@@ -11,7 +11,7 @@ from tsdiff_jax.ode.adjoints import Backsolve, Checkpointed, Forward
 from tsdiff_jax.ode.controllers import PID, Constant, StepTo
 from tsdiff_jax.ode.loop import Problem, Record, Saved, Span
 from tsdiff_jax.ode.solution import Pieces, SaveAt, Solution, Stats, Status
-from tsdiff_jax.ode.stepping import Field, choose, filled, is_finite, take_step
+from tsdiff_jax.ode.stepping import Field, Step, choose, filled, is_finite, take_step
 from tsdiff_jax.ode.tableaux import Tableau
 from tsdiff_jax.ode.terms import ODETerm
 
@@ -69,10 +69,10 @@ def solve(
         spans_all = jnp.isclose(grid[0], start) & jnp.isclose(grid[-1], stop)
         grid = jnp.hstack([start, grid[1:-1], stop])
         status = jnp.where(spans_all & _is_rising(start, grid, stop), status, Status.BAD_TS)
-        saved, record = _on_grid(solver, field, grid, y0, None if saveat.ts is None else times, status, adjoint)
+        saved, record = _on_grid(solver, field, grid, None, y0, None if saveat.ts is None else times, status, adjoint)
     elif isinstance(controller, Constant) and controller.num_steps:
-        grid = jnp.linspace(start, stop, controller.num_steps + 1)
-        saved, record = _on_grid(solver, field, grid, y0, None if saveat.ts is None else times, status, adjoint)
+        grid, size = jnp.linspace(start, stop, controller.num_steps + 1), (stop - start) / controller.num_steps
+        saved, record = _on_grid(solver, field, grid, size, y0, None if saveat.ts is None else times, status, adjoint)
     else:
         if controller.jump_ts is not None:
             controller = controller.replace(jump_ts=direction * jnp.asarray(controller.jump_ts, float))
@@ -94,17 +94,28 @@ def solve(
 
 
 def _on_grid(
-    solver: Tableau, field: Field, grid: Array, y0: Any, times: Array | None, status: Array, adjoint: Any
+    solver: Tableau,
+    field: Field,
+    grid: Array,
+    size: Array | None,
+    y0: Any,
+    times: Array | None,
+    status: Array,
+    adjoint: Any,
 ) -> tuple[Saved, Record]:
     if isinstance(adjoint, Backsolve):
         raise InputError("A fixed grid is differentiated through its steps. Leave adjoint out.")
 
+    def step_from(ends: tuple[Array, Array], *state: Any) -> Step:
+        # One `size` for all steps folds into the stages' weights.
+        return take_step(solver, field, ends[0], ends[1] - ends[0] if size is None else size, *state)
+
     def advance(y: Any, ends: tuple[Array, Array]) -> tuple[Any, Any]:
-        step = take_step(solver, field, *ends, y)
+        step = step_from(ends, y)
         return step.end, step.piece
 
     def advance_with_slope(carry: tuple[Any, Any], ends: tuple[Array, Array]) -> tuple[Any, Any]:
-        step = take_step(solver, field, *ends, *carry)
+        step = step_from(ends, *carry)
         return (step.end, step.slope), step.piece
 
     rematerialised = jax.checkpoint if isinstance(adjoint, Checkpointed) else lambda function: function

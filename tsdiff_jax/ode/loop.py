@@ -30,10 +30,12 @@ class Problem:
 
     def step(self, constants: Any, span: "Span", start: Array, stop: Array, y: Any, slope: Any = None) -> Step:
         if span.controller.jump_ts is None:
-            return take_step(self.tableau, lambda t, y: self.field(t, y, constants), start, stop, y, slope)
+            return take_step(self.tableau, lambda t, y: self.field(t, y, constants), start, stop - start, y, slope)
         # The field is read strictly inside the step, so on the right side of a jump at either end.
         inside = jnp.nextafter(start, stop), jnp.nextafter(stop, start)
-        return take_step(self.tableau, lambda t, y: self.field(jnp.clip(t, *inside), y, constants), start, stop, y)
+        return take_step(
+            self.tableau, lambda t, y: self.field(jnp.clip(t, *inside), y, constants), start, stop - start, y
+        )
 
 
 class Span(NamedTuple):

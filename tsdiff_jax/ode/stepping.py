@@ -23,9 +23,9 @@ class Step(NamedTuple):
     piece: Any
 
 
-def take_step(tableau: Tableau, field: Field, start: Array, stop: Array, y: Any, slope: Any = None) -> Step:
-    """Step from time `start` to `stop`. Without the `slope` at the start, it is worked out."""
-    size, matrix, first = stop - start, tableau.matrix, int(slope is not None)
+def take_step(tableau: Tableau, field: Field, start: Array, size: Array, y: Any, slope: Any = None) -> Step:
+    """Step on from time `start`. Without the `slope` at the start, it is worked out."""
+    matrix, first = tableau.matrix, int(slope is not None)
     fractions = matrix.sum(axis=1)
 
     def change(weights: Any, stages: list[Any]) -> Any:

@@ -62,7 +62,7 @@ def RK4() -> Tableau:
 
 
 # fmt: off
-def Tsit5(*, unroll: bool = False) -> Tableau:
+def Tsit5(*, unroll: bool = True) -> Tableau:
     """Tsitouras 2011. A good first choice."""
     rows = (
         (0.161,),
@@ -88,7 +88,7 @@ def Tsit5(*, unroll: bool = False) -> Tableau:
     return Tableau(rows, 5, error, dense, unroll)
 
 
-def Dopri5(*, unroll: bool = False) -> Tableau:
+def Dopri5(*, unroll: bool = True) -> Tableau:
     """Dormand and Prince 1980, with the error estimate and the midpoint of Shampine 1986."""
     rows = (
         (1 / 5,),

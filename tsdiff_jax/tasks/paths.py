@@ -87,7 +87,7 @@ class Paths:
     def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the flat positions of some drawn cells, and their `(sample, cell)` values in the data's units."""
         cells = np.flatnonzero(np.isnan(self.given))
-        size = max(_VALUES_AT_ONCE // len(self.draws), 1)
+        size = max(_VALUES_AT_ONCE // max(len(self.draws), 1), 1)
         for first in range(0, len(cells), size):
             part = slice(first, first + size)
             yield cells[part], self._restore(self.draws[:, part], cells[part])

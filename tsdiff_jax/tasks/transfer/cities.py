@@ -9,8 +9,8 @@ import pandas as pd
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.series import Scaler
 from tsdiff_jax.tables import Item, Roles, Schema
-from tsdiff_jax.tables.cells import as_key, to_numbers
-from tsdiff_jax.tables.columns import Table, as_pandas, listing
+from tsdiff_jax.tables.cells import as_key, as_text, to_numbers
+from tsdiff_jax.tables.columns import Table, as_pandas, listing, simplify
 
 MAX_REGIONS = 2000  # in a city, and in all sources together
 _NEAREST = 5
@@ -20,7 +20,7 @@ _NEAREST = 5
 class City:
     """A dated table with a column for each region, and at most one of three ways to say which are neighbours.
 
-    The other tables have a row for each region, labelled by their index or their first column. An array is taken in
+    The other tables have a row for each region, labelled by their index or one of their columns. An array is taken in
     the order of the table's columns.
 
     Args:
@@ -113,18 +113,15 @@ def _edges(city: City, regions: tuple[Any, ...]) -> tuple[np.ndarray, np.ndarray
 
 
 def _by_region(table: Table, regions: tuple[Any, ...], name: str, *, square: bool = False) -> pd.DataFrame:
-    frame, wanted = as_pandas(table), [as_key(region) for region in regions]
-    if isinstance(table, np.ndarray | list):
-        if len(frame) != len(wanted) or (square and frame.shape[1] != len(wanted)):
-            raise InputError(f"The {name} has shape {frame.shape}, but the table has {len(wanted)} regions.")
-        frame = frame.set_axis(wanted).set_axis(wanted if square else frame.columns, axis="columns")
-    elif square and isinstance(frame.index, pd.RangeIndex):
-        frame = frame.set_axis(frame.columns) if len(frame) == frame.shape[1] else frame.set_index(frame.columns[0])
-    elif isinstance(frame.index, pd.RangeIndex) and (
-        set(wanted) & set(map(as_key, frame.iloc[:, 0])) == set(wanted) or wanted != list(map(as_key, frame.index))
-    ):
-        frame = frame.set_index(frame.columns[0])
-    frame = frame.rename(index=as_key, columns=as_key)
+    """Return the numbers of each region in turn. Labels match as column names do, whatever their case."""
+    wanted = [as_key(region) for region in regions]
+    frame = _labelled(table, wanted, name, square)
+    spellings = {simplify(one): one for one in wanted}
+
+    def matched(label: Any) -> str:
+        return as_key(label) if as_key(label) in wanted else spellings.get(simplify(as_key(label)), as_key(label))
+
+    frame = frame.rename(index=matched, columns=matched if square else as_key)
     for labels in (frame.index, frame.columns)[: 1 + square]:
         absent, strange = [one for one in wanted if one not in labels], [one for one in labels if one not in wanted]
         if absent or labels.has_duplicates:
@@ -132,9 +129,30 @@ def _by_region(table: Table, regions: tuple[Any, ...], name: str, *, square: boo
             raise InputError(
                 f"The {name} {fault}" + (f", and has {listing(strange)}, which the table has not." if strange else ".")
             )
-    frame = frame.loc[wanted, wanted if square else frame.columns].apply(to_numbers)
+    numbers = frame[wanted if square else frame.columns].reset_index(drop=True).apply(to_numbers)
+    frame = numbers.set_axis(frame.index).loc[wanted]
     if square and not (frame >= 0).all(axis=None):
         raise InputError(f"The {name} must have a number of at least 0 in every cell.")
     if name == "coordinates" and frame.isna().any(axis=None):
         raise InputError("The coordinates have an empty cell. Fill it in.")
     return frame
+
+
+def _labelled(table: Table, wanted: list[str], name: str, square: bool) -> pd.DataFrame:
+    """Return the table with the regions' labels as its index."""
+    frame = as_pandas(table)
+    if isinstance(table, np.ndarray | list):
+        if len(frame) != len(wanted) or (square and frame.shape[1] != len(wanted)):
+            raise InputError(f"The {name} has shape {frame.shape}, but the table has {len(wanted)} regions.")
+        return frame.set_axis(wanted).set_axis(wanted if square else frame.columns, axis="columns")
+    if not isinstance(frame.index, pd.RangeIndex):
+        return frame
+    frame = frame[frame.apply(as_text).ne("").any(axis=1)]
+    if square and len(frame) == frame.shape[1]:
+        return frame.set_axis(frame.columns)
+    known = set(map(simplify, wanted))
+    free = [column for column in frame if not (square and simplify(column) in known)] or list(frame)
+    matches = {column: len(known & {simplify(as_key(cell)) for cell in frame[column]}) for column in free}
+    best = max(matches, key=matches.__getitem__)
+    numbered = not square and matches[best] < len(wanted) and wanted == list(map(as_key, frame.index))
+    return frame if numbered else frame.set_index(best)
