@@ -42,7 +42,7 @@ $(BIN)/uv:
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]'
 	# GluonTS is an oracle for scores. It pins an older pandas, which those do not need.
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps gluonts
 	touch $@

@@ -1,6 +1,5 @@
 import io
 import json
-import subprocess
 import sys
 
 import numpy as np
@@ -113,13 +112,10 @@ def test_bad_input_gets_one_message_and_no_output(tsdiff, tmp_path, words, messa
     assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == before
 
 
-def test_the_demo_runs_as_a_program(tmp_path, monkeypatch):
-    monkeypatch.setenv("TSDIFF_CACHE", str(tmp_path / "cache"))
-    monkeypatch.delenv("XLA_FLAGS", raising=False)
-    printed = subprocess.check_output([sys.executable, "-m", "tsdiff_jax", "demo", "--train-steps", "0"], cwd=tmp_path)
-    np.testing.assert_allclose(
-        pd.read_csv(io.BytesIO(printed))["median"], demo_table()[-24:].T.to_numpy().ravel(), rtol=0.25
-    )
+def test_the_demo_forecasts_its_last_day(tsdiff, tmp_path):
+    _, printed, _ = tsdiff("demo --train-steps 0")
+    truth = demo_table()[-24:].T.to_numpy().ravel()
+    np.testing.assert_allclose(pd.read_csv(io.StringIO(printed))["median"], truth, rtol=0.25)
     assert (tmp_path / "tsdiff-demo.png").exists()
 
 

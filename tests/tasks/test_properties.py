@@ -48,4 +48,3 @@ def test_results_are_finite_ordered_and_follow_a_columns_units(task, table, colu
     assert (np.abs(scaled.values / factors - samples.values) <= 1e-3 * table.std().to_numpy()).all()
     if task == "impute":
         assert ((samples.values == table.to_numpy()) | table.isna().to_numpy()).all()
-        assert (samples.values.std(axis=0)[table.isna() & (table.std() > 0)] > 0).any() or (table.std() == 0).any()

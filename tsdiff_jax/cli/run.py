@@ -74,7 +74,7 @@ class Run:
             **{name: parsing.split(texts) for name, texts in pick(given, *_LISTS).items()},
         )
 
-    def load(self, kind: type, free: tuple[str, ...] = ()) -> Any:
+    def load(self, kind: Any, free: tuple[str, ...] = ()) -> Any:
         """Open the saved task, and refuse the options that it has fixed, but for the `free` ones."""
         given = self._given
         for name in pick(given, *_FITTING, *_LISTS, "bounds", "log_returns", "days"):

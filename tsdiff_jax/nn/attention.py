@@ -38,7 +38,7 @@ def attend_fused(query: Array, key: Array, value: Array, visible: Array | None, 
         jnp.moveaxis(part.reshape(-1, *part.shape[-3:]), -1, 1).astype(jnp.bfloat16) for part in (query, key, value)
     ]
     mask = None if visible is None else jnp.broadcast_to(visible, (1, 1, query.shape[-1], len(visible)))
-    mixed = jax.nn.dot_product_attention(*parts, mask=mask, implementation=implementation)
+    mixed = jax.nn.dot_product_attention(parts[0], parts[1], parts[2], mask=mask, implementation=implementation)
     return jnp.moveaxis(mixed, 1, -1).reshape(query.shape).astype(query.dtype)
 
 

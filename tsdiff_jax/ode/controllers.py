@@ -40,7 +40,7 @@ class Constant(struct.PyTreeNode):
 class PID(struct.PyTreeNode):
     """Keeps each step's error, as a root mean square over the state, below `atol + rtol · |y|`.
 
-    Args:
+    Attributes:
         rtol: the relative tolerance.
         atol: the absolute one.
         pcoeff: with `icoeff` and `dcoeff`, the gains. If rejections are frequent, try 0.4, 0.3 and 0.

@@ -33,7 +33,7 @@ _ADVICE = {
 class SaveAt(struct.PyTreeNode):
     """Without `ts` or `steps`, the state at t1 is saved. Saving never changes the steps.
 
-    Args:
+    Attributes:
         ts: monotone times, which may repeat.
         steps: the end of every step. Slots that were not needed hold NaN.
         dense: keep the interpolant, for `Solution.evaluate`.

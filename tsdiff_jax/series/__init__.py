@@ -12,7 +12,7 @@ from tsdiff_jax.series.masks import (
     RowMask,
     some_cells,
 )
-from tsdiff_jax.series.neighbours import interpolate, last_observed, next_observed
+from tsdiff_jax.series.neighbours import interpolate, last_observed, line_between, next_observed
 from tsdiff_jax.series.scaling import Scaler, tame
 from tsdiff_jax.series.seasons import find_seasons
 from tsdiff_jax.series.simulators import WALL, billiards, city, hourly_load, lorenz63, lorenz96, periodic
@@ -40,6 +40,7 @@ __all__ = [
     "hourly_load",
     "interpolate",
     "last_observed",
+    "line_between",
     "lorenz63",
     "lorenz96",
     "next_observed",

@@ -35,8 +35,12 @@ def interpolate(values: Array, observed: Array) -> tuple[Array, Array]:
         The filled values, and the variance of a random walk with unit steps around them: zero where
         observed, and infinite in a channel with no observation.
     """
-    before, after = last_observed(values, observed), next_observed(values, observed)
-    pull_back, pull_on = (side.found / jnp.maximum(side.distance, 1) for side in (before, after))
+    line, pull_back, pull_on = line_between(last_observed(values, observed), next_observed(values, observed))
+    return line, jnp.where(observed, 0, 1 / (pull_back + pull_on))
+
+
+def line_between(before: Neighbour, after: Neighbour, nearest: float = 1) -> tuple[Array, Array, Array]:
+    """Return the point on the line between two neighbours, and the pull of each: one over its distance, or 0."""
+    pull_back, pull_on = (side.found / jnp.maximum(side.distance, nearest) for side in (before, after))
     pull = pull_back + pull_on
-    line = (pull_back * before.value + pull_on * after.value) / jnp.where(pull > 0, pull, 1)
-    return line, jnp.where(observed, 0, 1 / pull)
+    return (pull_back * before.value + pull_on * after.value) / jnp.where(pull > 0, pull, 1), pull_back, pull_on

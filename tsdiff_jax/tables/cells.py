@@ -53,7 +53,7 @@ def refuse_look_alikes(names: Sequence[Any], codes: np.ndarray, places: np.ndarr
     rows = pd.DataFrame({"code": codes, "group": groups[codes], "place": places}).drop_duplicates()
     distinct = rows.loc[rows.duplicated(["group", "place"]), "group"]
     if (doubtful := np.setdiff1d(np.flatnonzero(np.bincount(groups) > 1), distinct)).size:
-        one, other, *_ = (names[code] for code in np.flatnonzero(groups == doubtful[0]))
+        one, other, *_ = (names[code] for code in np.flatnonzero(groups == doubtful[0]).tolist())
         raise InputError(
             f"The {kind} {one!r} and {other!r} look like one, spelled in two ways. Spell them alike or, if they "
             "differ, rename one."

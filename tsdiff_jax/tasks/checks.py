@@ -29,9 +29,9 @@ def check_steps(steps: int, channels: int = 1) -> None:
         )
 
 
-def check_window(steps: int, channels: int, activation_bytes: int) -> None:
+def check_window(shape: tuple[int, ...], activation_bytes: int) -> None:
     """Refuse a window that training could not hold, by a model's `Footprint`."""
-    needed = 64 * activation_bytes
+    (steps, channels), needed = shape, 64 * activation_bytes
     if steps * channels > MAX_WINDOW_CELLS or needed > psutil.virtual_memory().total:
         raise InputError(
             f"A window of {steps:,} steps of {channels:,} channels would take about {needed / 1e9:,.1f} GB to learn "

@@ -1,16 +1,20 @@
 """What a recipe knows of the data, and what it gives back."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tsdiff_jax import series
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tasks.timing import Timing
 from tsdiff_jax.training import Settings
 
 MAX_GENERATED_CELLS = 8192  # in one window, whose covariance is held whole
+_LEAST_WINDOWS = 12
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,27 @@ class Shape:
     length: int = 0
     classes: int = 0
     timing: Timing | None = None
+
+    @classmethod
+    def of(cls, schema: Schema, items: Sequence[Item], horizon: Any, context: int | None) -> "Shape":
+        """Measure a table, and refuse one that is too short."""
+        gaps = [np.isnan(item.values) for item in items]
+        rows = np.array([(~gap.all(axis=1)).sum() for gap in gaps])
+        steps = int(bool(horizon)) if schema.irregular else horizon
+        needed = max(steps, _LEAST_WINDOWS)
+        if np.maximum(rows - max(steps, 1), 0).sum() < needed:
+            purpose = f"for a horizon of {horizon}" if horizon else "to learn from"
+            raise InputError(
+                f"The history is too short {purpose}: the longest series has {rows.max()} rows with values, "
+                f"and {needed + max(steps, 1)} are needed."
+            )
+        longest = items[int(rows.argmax())]
+        if context and context > len(longest.index):
+            raise InputError(f"context is {context}, but the longest series has {len(longest.index)} steps.")
+        missing = sum(gap.sum() for gap in gaps) / sum(gap.size for gap in gaps)
+        sizes = len(schema.targets), _round_rows(int(rows.sum())), len(longest.index), float(missing)
+        timing = Timing.of(schema, items, horizon) if schema.irregular else None
+        return cls(*sizes, schema.seasons or series.find_seasons(longest.values), steps, context, timing=timing)
 
     @property
     def cycle(self) -> int:
@@ -83,6 +108,6 @@ def updates_for(most: int, shape: Shape) -> int:
     return int(np.clip(25 * math.sqrt(shape.rows * shape.channels), most // 10, most))
 
 
-def round_rows(rows: int) -> int:
+def _round_rows(rows: int) -> int:
     """Round down by at most a ninth, so that a table with a few more rows gets the same, compiled, recipe."""
     return rows if rows <= 256 else rows - rows % (1 << (rows.bit_length() - 4))

@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -19,14 +18,12 @@ from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Label, Names, Table
 from tsdiff_jax.tasks import recipes, saving
 from tsdiff_jax.tasks.checks import MAX_CHANNELS, check_count, check_window
+from tsdiff_jax.tasks.fitted import Fitted
 from tsdiff_jax.tasks.limits import Bounds, Limits
 from tsdiff_jax.tasks.progress import progress_bar
 from tsdiff_jax.tasks.returns import Prices, Returns
-from tsdiff_jax.tasks.shapes import Recipe, Shape, round_rows
-from tsdiff_jax.tasks.timing import Timing
+from tsdiff_jax.tasks.shapes import Recipe, Shape
 from tsdiff_jax.tasks.units import Units
-
-_LEAST_WINDOWS = 12
 
 
 class Reading(NamedTuple):
@@ -34,19 +31,6 @@ class Reading(NamedTuple):
 
     schema: Schema
     items: list[Item]
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """All that fitting leaves behind. `history` holds the end of each item that paths go on from."""
-
-    schema: Schema
-    units: Units
-    limits: Limits
-    recipe: Recipe
-    trained: training.Trained
-    history: tuple[Item, ...] = ()
-    notes: dict[str, Any] = dataclasses.field(default_factory=dict)  # the subclass's own, as plain values
 
 
 class Task:
@@ -205,7 +189,7 @@ class Task:
         with nn.precision(self.precision):
             learned, held_out = self._windows(schema, units, limits, items, shape, recipe)
             window = jax.eval_shape(learned.draw, jax.random.key(0))
-            check_window(*window.values.shape, models.footprint_of(recipe.model, window).training)
+            check_window(window.values.shape, models.footprint_of(recipe.model, window).training)
             trained = self._train("Training", training.train, recipe.model, learned, held_out, settings)
             if self._distil:
                 trained = self._distil_on(learned, recipe, trained)
@@ -251,46 +235,29 @@ class Task:
 
     def save(self, folder: str | Path) -> None:
         """Write the fitted task to a new folder, or over a saved one. A forecaster keeps its latest rows too."""
-        fitted = self._fitted
-        units, unit_arrays = fitted.units.to_saved()
+        fitted, arrays = self._fitted.to_saved()
         bounds, chosen = self._bounds, {"model": self._choice, "context": self._context, "sampler": self._sampler}
         chosen |= {"distil": self._distil, "precision": self.precision}
-        description: dict[str, Any] = {
+        description = {
             "task": next(kind.__name__ for kind in type(self).__mro__ if Task in kind.__bases__),
             "options": chosen | self._settings | self._own_options,
             "bounds": list(bounds.items()) if isinstance(bounds, Mapping) else bounds,
             "bounds_by_column": isinstance(bounds, Mapping),
-            "recipe": fitted.recipe._asdict(),
-            "schema": fitted.schema.to_json(),
-            "units": units,
-            "notes": fitted.notes,
         }
-        arrays = {"trained": fitted.trained._asdict(), "limits": fitted.limits._asdict(), "units": unit_arrays}
-        if fitted.history:
-            description["history_ids"], arrays["history"] = Item.to_saved(fitted.history)
-        saving.write(folder, description, arrays)
+        saving.write(folder, description | fitted, arrays)
 
     @classmethod
     def from_saved(cls, described: dict[str, Any], arrays: dict[str, Any], custom: Sequence[type]) -> Self:
-        schema = Schema.from_json(described["schema"])
-        options, recipe = (
-            {name: saving.configuration(value, custom) for name, value in described[part].items()}
-            for part in ("options", "recipe")
+        fitted = Fitted.from_saved(described, arrays, custom)
+        schema, options = (
+            fitted.schema,
+            {name: saving.configuration(value, custom) for name, value in described["options"].items()},
         )
         roles = {name: getattr(schema, name) for name in ("known", "past", "static", "id_col", "time_col", "day_first")}
         bounds = dict(described["bounds"]) if described["bounds_by_column"] else described["bounds"]
-        units = Units.from_saved(described["units"], arrays["units"])
-        prices = {schema.targets[own]: schema.targets[base] for own, base in zip(*units.returns, strict=True)}
+        prices = {schema.targets[own]: schema.targets[base] for own, base in zip(*fitted.units.returns, strict=True)}
         task = cls(target=schema.targets, bounds=bounds, log_returns=prices, **roles, **options)
-        task._state = Fitted(
-            schema,
-            units,
-            Limits(**arrays["limits"]),
-            Recipe(**recipe),
-            training.Trained(**arrays["trained"]),
-            Item.from_saved(described["history_ids"], arrays["history"]) if "history" in arrays else (),
-            described["notes"],
-        )
+        task._state = fitted
         return task
 
     @property
@@ -313,24 +280,7 @@ class Task:
         return schema.calendar(index)
 
     def _measure(self, schema: Schema, items: Sequence[Item]) -> Shape:
-        gaps = [np.isnan(item.values) for item in items]
-        rows = np.array([(~gap.all(axis=1)).sum() for gap in gaps])
-        horizon = int(bool(self.horizon)) if schema.irregular else self.horizon
-        needed = max(horizon, _LEAST_WINDOWS)
-        if np.maximum(rows - max(horizon, 1), 0).sum() < needed:
-            purpose = f"for a horizon of {self.horizon}" if self.horizon else "to learn from"
-            raise InputError(
-                f"The history is too short {purpose}: the longest series has {rows.max()} rows with values, "
-                f"and {needed + max(horizon, 1)} are needed."
-            )
-        longest = items[int(rows.argmax())]
-        if self._context and self._context > len(longest.index):
-            raise InputError(f"context is {self._context}, but the longest series has {len(longest.index)} steps.")
-        seasons = schema.seasons or series.find_seasons(longest.values)
-        missing = sum(gap.sum() for gap in gaps) / sum(gap.size for gap in gaps)
-        sizes = len(schema.targets), round_rows(int(rows.sum())), len(longest.index), float(missing)
-        timing = Timing.of(schema, items, self.horizon) if schema.irregular else None
-        return Shape(*sizes, seasons, horizon, self._context, timing=timing)
+        return Shape.of(schema, items, self.horizon, self._context)
 
     def _check_sampler(self, model: Any) -> None:
         if self.sampler is not None:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from tsdiff_jax.models.dhs.state import FIRST, LAST, squash
-from tsdiff_jax.series import Window, last_observed, next_observed
+from tsdiff_jax.series import Window, last_observed, line_between, next_observed
 
 _REACHES = (0.15, 1.0)  # of the local means, in the model's own time
 
@@ -28,8 +28,7 @@ def find_anchors(window: Window, times: Array) -> Anchors:
         jnp.abs(times[(steps + sign * side.distance).clip(0, len(times) - 1)] - times[:, None]) + 1e-3
         for sign, side in zip((-1, 1), sides, strict=True)
     ]
-    pulls = [side.found / wait for side, wait in zip(sides, waits, strict=True)]
-    line = (pulls[0] * sides[0].value + pulls[1] * sides[1].value) / jnp.maximum(pulls[0] + pulls[1], 1e-9)
+    line, *_ = line_between(sides[0]._replace(distance=waits[0]), sides[1]._replace(distance=waits[1]), nearest=0)
 
     # Taken outwards from the nearest observation, so that a distant time still averages the closest ones.
     centres = jnp.minimum(times, jnp.where(seen.any(axis=1), times, FIRST).max())

@@ -18,7 +18,7 @@ from tsdiff_jax.models.naomi import network
 from tsdiff_jax.models.naomi.critic import Critic
 from tsdiff_jax.models.naomi.decoding import Cells, decode
 from tsdiff_jax.series import Window
-from tsdiff_jax.series.neighbours import Neighbour
+from tsdiff_jax.series.neighbours import Neighbour, line_between
 
 _FOOLED = np.log(0.8 / 0.2).item()  # the logit beyond which the generator waits for the critic
 
@@ -210,8 +210,8 @@ def _as_constant(head: Any, *inputs: Any) -> tuple[Array, Any]:
 
 def _bridge(left: Neighbour, right: Neighbour, step_size: Array) -> tuple[Array, Array, list[Array]]:
     """Return the line between two known values, a random walk's spread around it, and what a head should know."""
-    pull_back, pull_on = (side.found / jnp.maximum(side.distance, 1) for side in (left, right))
+    line, pull_back, pull_on = line_between(left, right)
     pull = jnp.maximum(pull_back + pull_on, 1e-6)
-    line, unit = (pull_back * left.value + pull_on * right.value) / pull, jax.lax.rsqrt(1 + pull / step_size**2)
+    unit = jax.lax.rsqrt(1 + pull / step_size**2)
     slope = (right.value - left.value) * pull_back * pull_on / pull / step_size
     return line, unit, [line, jnp.arcsinh(slope), jnp.log(pull_on + 0.01) / 2, jnp.log(pull_back + 0.01) / 2]

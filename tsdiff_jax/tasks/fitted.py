@@ -1,0 +1,50 @@
+"""All that fitting leaves behind, and its saved form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tsdiff_jax import training
+from tsdiff_jax.tables import Item, Schema
+from tsdiff_jax.tasks import saving
+from tsdiff_jax.tasks.limits import Limits
+from tsdiff_jax.tasks.shapes import Recipe
+from tsdiff_jax.tasks.units import Units
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """`history` holds the end of each item that paths go on from, and `notes` a task's own plain values."""
+
+    schema: Schema
+    units: Units
+    limits: Limits
+    recipe: Recipe
+    trained: training.Trained
+    history: tuple[Item, ...] = ()
+    notes: dict[str, Any] = field(default_factory=dict)
+
+    def to_saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Return a description and nested arrays."""
+        units, unit_arrays = self.units.to_saved()
+        described = {
+            "recipe": self.recipe._asdict(),
+            "schema": self.schema.to_json(),
+            "units": units,
+            "notes": self.notes,
+        }
+        arrays = {"trained": self.trained._asdict(), "limits": self.limits._asdict(), "units": unit_arrays}
+        ids, history = Item.to_saved(self.history) if self.history else ([], {})
+        return described | {"history_ids": ids}, arrays | {"history": history}
+
+    @classmethod
+    def from_saved(cls, described: dict[str, Any], arrays: dict[str, Any], custom: Sequence[type]) -> "Fitted":
+        return cls(
+            Schema.from_json(described["schema"]),
+            Units.from_saved(described["units"], arrays["units"]),
+            Limits(**arrays["limits"]),
+            Recipe(**{name: saving.configuration(value, custom) for name, value in described["recipe"].items()}),
+            training.Trained(**arrays["trained"]),
+            Item.from_saved(described["history_ids"], arrays["history"]) if "history" in arrays else (),
+            described["notes"],
+        )
