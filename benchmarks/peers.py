@@ -59,7 +59,7 @@ def csdi_sampling(samples: int) -> dict[str, Any]:
 
     short = csdi(levels=3).eval()
     batch = max(batch_sizes(samples), key=lambda size: rate(short, size))
-    at_its_best((model := csdi().eval()).diff_model)
+    at_its_best((model := csdi().eval()).backbone.diff_model)
     return {"per_second": rate(model, batch), "batch": batch}
 
 

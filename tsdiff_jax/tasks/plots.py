@@ -1,7 +1,8 @@
 """Fan charts, calibration, and generated series beside real ones."""
 
+import contextlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import matplotlib.pyplot as plt
@@ -22,6 +23,15 @@ _MOST_POINTS = 1000
 _COLOUR = "tab:blue"
 
 
+@contextlib.contextmanager
+def _figure(width: float, height: float) -> Iterator[Figure]:
+    """Yield a figure in which users' text stays text."""
+    # A notebook's first figure switches its display on, which leaving `rc_context` would undo.
+    figure = plt.figure(figsize=(width, height), layout="constrained")
+    with plt.rc_context({"date.converter": "concise", "text.parse_math": False}):
+        yield figure
+
+
 def plot_samples(
     items: Sequence[Paths], schema: Schema, truth: Table | None, shown: Sequence[Label] | None, paths: int
 ) -> Figure:
@@ -33,10 +43,8 @@ def plot_samples(
     bare = replace(schema, known=(), past=(), static=())
     real = {as_key(item.id): item for item in ([] if truth is None else bare.split(truth))}
 
-    with plt.rc_context({"date.converter": "concise", "text.parse_math": False}):
-        figure, axes = plt.subplots(
-            len(panels), figsize=(10, 0.8 + 1.7 * len(panels)), squeeze=False, layout="constrained"
-        )
+    with _figure(10, 0.8 + 1.7 * len(panels)) as figure:
+        axes = figure.subplots(len(panels), squeeze=False)
         for axis, (item, channel) in zip(axes[:, 0], panels, strict=True):
             view = _in_view(item, channel)
             _fan(axis, view, paths)
@@ -106,8 +114,7 @@ def plot_beside(real: np.ndarray, made: np.ndarray, columns: Sequence[Label]) ->
     ]
     centre = scaled[0].mean(axis=0)
     components = np.resize(np.linalg.svd(scaled[0] - centre, full_matrices=False)[2], (2, len(centre)))
-    with plt.rc_context({"text.parse_math": False}):
-        figure = plt.figure(figsize=(12, max(1 + 1.6 * shown, 4)), layout="constrained")
+    with _figure(12, max(1 + 1.6 * shown, 4)) as figure:
         left, right = figure.subfigures(1, 2, width_ratios=[2, 1], squeeze=False)[0]
         axes, cloud = left.subplots(shown, 2, sharey="row", squeeze=False), right.subplots()
         for (name, (windows, colour)), column, flat in zip(sides.items(), axes.T, scaled, strict=True):
