@@ -1,3 +1,4 @@
+import importlib.metadata
 import io
 import json
 import sys
@@ -110,6 +111,10 @@ def test_bad_input_gets_one_message_and_no_output(tsdiff, tmp_path, words, messa
     assert message in messages.splitlines()[-1]
     assert messages.count("Error") == 1
     assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == before
+
+
+def test_the_version_is_printed(tsdiff):
+    assert tsdiff("--version")[:2] == (0, importlib.metadata.version("tsdiff-jax") + "\n")
 
 
 def test_the_demo_forecasts_its_last_day(tsdiff, tmp_path):

@@ -133,3 +133,29 @@ def test_step_numbers_follow_the_instant():
     numbers = [step_number(schema, label) for label in item.index]
     assert len(set(numbers)) == 6 and all(0 <= number < 2**32 for number in numbers)
     assert numbers == [step_number(schema, label) for label in AUTUMN.tz_convert("UTC").as_unit("ns")]
+
+
+@pytest.mark.parametrize(
+    ("frequency", "parts"),
+    [("QS-JAN", ["year", "quarter"]), ("MS", ["Year", "Month"]), ("h", ["year", "month", "day", "hour"]), ("6h", [])],
+)
+def test_times_spread_over_several_columns_are_joined(frequency, parts):
+    times = pd.date_range("2021", periods=30, freq=frequency)
+    columns = {name: getattr(times, name.lower()) for name in parts}
+    columns = columns or {"Date": times.strftime("%d.%m.%Y"), "Time": times.strftime("%H:%M")}
+    table = pd.DataFrame(columns).assign(y=np.arange(30.0))[::-1]
+    schema = Schema.infer(table)
+    (item,) = schema.split(table)
+    assert (schema.targets, schema.left_out, schema.frequency) == (("y",), (), frequency)
+    assert list(item.index) == list(times) and list(item.values[:, 0]) == list(range(30))
+    pd.testing.assert_frame_equal(schema.fill(table, [item], [item.values]), table)
+
+
+def test_a_time_of_day_is_not_joined_to_dates_that_suffice():
+    table = pd.DataFrame({"date": ["2021-03-01", "2021-03-02", "2021-03-03"], "time": ["8:02", "7:55", "8:10"], "y": 1})
+    assert Schema.infer(table).frequency == "D"
+
+
+def test_the_column_that_tells_repeated_times_apart_is_named():
+    with pytest.raises(InputError, match="--id-col symbol"):
+        Schema.infer(pd.DataFrame({"symbol": list("aaabbb"), "ds": [1, 2, 3] * 2, "y": 1.5}))

@@ -12,6 +12,7 @@ import pandas as pd
 
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables.cells import has_number_type
+from tsdiff_jax.tables.split_times import JOINED, find_parts, join_parts
 from tsdiff_jax.tables.stamps import holds_dates
 
 Label = str | int
@@ -61,7 +62,7 @@ def as_pandas(table: Table) -> pd.DataFrame:
 
 
 def flatten(table: Table) -> pd.DataFrame:
-    """Return a table with rows numbered from 0, plain labels, and any telling index as last columns."""
+    """Return a table with rows numbered from 0, plain labels, and last any telling index and joined times."""
     given = as_pandas(table)
     if len(given) == 0:
         raise InputError("The table has no rows. Check the file or the filter that it came from.")
@@ -78,6 +79,8 @@ def flatten(table: Table) -> pd.DataFrame:
         # An unnamed index of numbers is whatever slicing and sorting left behind.
         if label not in labels and (name is not None or holds_dates(level)):
             levels[label] = level
+    if JOINED not in labels and (parts := find_parts(frame)):
+        levels[JOINED] = join_parts(frame, parts)
     return pd.concat([frame, pd.DataFrame(levels)], axis="columns") if levels else frame
 
 

@@ -152,7 +152,7 @@ class SortedRows:
                 f"The time {result.describe(at)} is repeated in row {result.rows[at + 1] + 1}. Remove or "
                 "merge the repeats. If the rows belong to different series, name the column of their names "
                 "with id_col / --id-col; if the clocks went back, give the times a zone or a UTC offset; "
-                "if the time of day has a column of its own, join it to the date."
+                "if the time of day has a column of its own, name the two 'date' and 'time'."
             )
         return result
 

@@ -18,6 +18,7 @@ from tsdiff_jax.tables.columns import (
     require_column,
     simplify,
 )
+from tsdiff_jax.tables.split_times import JOINED, find_parts
 
 
 def assign_roles(frame: pd.DataFrame, roles: Roles) -> dict[str, tuple[Label, ...]]:
@@ -37,12 +38,17 @@ def assign_roles(frame: pd.DataFrame, roles: Roles) -> dict[str, tuple[Label, ..
         return tuple(label for label in taken if taken[label] == role)
 
     def free() -> list[Label]:
-        return [label for label in frame.columns if label not in taken]
+        return [label for label in frame.columns if label not in taken and label != JOINED]
 
     if not having("id_col") and (found := find_column(frame, DEFAULT_ID)) is not None:
         taken.setdefault(found, "id_col")
-    if not having("time_col") and (found := find_time_column(frame, free(), *having("id_col"))) is not None:
-        taken[found] = "time_col"
+    if not having("time_col"):
+        found = find_time_column(frame, free(), *having("id_col"))
+        if JOINED in frame and (found is None or frame.duplicated([found, *having("id_col")]).any()):
+            taken |= {label: "time_part" for label in free() if label in find_parts(frame).values()}
+            found = JOINED
+        if found is not None:
+            taken[found] = "time_col"
     for label in having("target"):
         if np.isnan(to_numbers(frame[label])).all():
             raise InputError(f"The target column {label!r} has no values to learn from. Fill it, or drop it.")

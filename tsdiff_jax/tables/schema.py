@@ -26,6 +26,7 @@ from tsdiff_jax.tables.future import find_future_rows
 from tsdiff_jax.tables.items import Item, SortedRows, clock, of_item, stable_hash
 from tsdiff_jax.tables.long_form import is_long, widen
 from tsdiff_jax.tables.roles import assign_roles
+from tsdiff_jax.tables.split_times import JOINED
 from tsdiff_jax.tables.stamps import parse_stamps
 
 
@@ -80,6 +81,7 @@ class Schema:
         )
         if schema.time_col is None:
             return schema
+        schema._suggest_ids(frame)
         rows, day_first = schema._sort(frame)
         if not rows.same_item.any():
             raise InputError(f"One time in {schema.time_col!r} for each series shows no frequency. Add rows.")
@@ -213,12 +215,22 @@ class Schema:
         stamps, day_first = None, self.day_first
         if times is not None:
             stamps, day_first = parse_stamps(times.iloc[used], day_first, real=self.irregular)
-            stamps = stamps.rename(None if times.name in ("", "index", "(index)") else times.name)
+            stamps = stamps.rename(None if times.name in ("", "index", "(index)", JOINED) else times.name)
             dated = isinstance(stamps, pd.DatetimeIndex)
             if self.frequency is not None and dated != isinstance(self.frequency, str):
                 found, fitted = ("dates", "step numbers") if dated else ("step numbers", "dates")
                 raise InputError(f"Column {times.name!r} holds {found}, but the model was fitted on {fitted}.")
         return SortedRows.sort(used, None if ids is None else ids.iloc[used], stamps), day_first
+
+    def _suggest_ids(self, frame: pd.DataFrame) -> None:
+        """Refuse times that mostly repeat, if a text column tells their rows apart."""
+        if self.id_col is None and self.left_out and frame[self.time_col].duplicated().mean() > 0.3:
+            for label in self.left_out:
+                if not frame.duplicated([label, self.time_col]).any() and frame[label].duplicated().mean() > 0.5:
+                    raise InputError(
+                        f"The times in {self.time_col!r} repeat, once for each {label!r}. If those are separate "
+                        f"series, pass id_col={label!r} / --id-col {label}."
+                    )
 
     def _time_column(self, frame: pd.DataFrame, name: Label) -> pd.Series:
         """Find the time column, which a later table may keep in its index or under another name."""
