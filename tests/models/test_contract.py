@@ -119,10 +119,12 @@ def test_the_gradient_through_sampling_matches_a_finite_difference(name):
     def scaled(factor):
         return params | {"network": jax.tree.map(lambda leaf: leaf * factor, params["network"])}
 
-    # Squares, because the cells' slopes can cancel in a plain sum and leave only float32's rounding.
-    slope = jax.jit(jax.grad(lambda factor: (sample_of(model)(scaled(factor), KEY, WINDOW) ** 2).sum()))(1.0)
-    above, below = ((np.asarray(draw(scaled(1 + step), KEY, WINDOW), float) ** 2).sum() for step in (1e-3, -1e-3))
-    assert slope == pytest.approx((above - below) / 2e-3, rel=0.05)
+    # Along the difference itself, so that the cells' slopes cannot cancel and leave only float32's rounding.
+    above, below = (np.asarray(draw(scaled(1 + step), KEY, WINDOW), float) for step in (5e-4, -5e-4))
+    change = (above - below) / 1e-3
+    slope = jax.jit(jax.grad(lambda factor: (sample_of(model)(scaled(factor), KEY, WINDOW) * change).sum()))(1.0)
+    assert slope > 0
+    assert slope == pytest.approx((change**2).sum(), rel=0.02)
 
 
 @pytest.mark.parametrize("name", MODELS | VARIANTS)

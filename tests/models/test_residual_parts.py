@@ -81,7 +81,7 @@ def test_the_fitted_correlation_reproduces_totals_despite_gaps():
         forecast_guess.fit_correlation(errors, rng.random(errors.shape) < 0.7, 4000),
         None,
         np.ones((6, 3)),
-        np.ones(2),
+        np.ones((2, 2)),
     )
     drawn = jax.vmap(guess.decode)(rng.normal(size=errors.shape))
     for axis in (1, 2):

@@ -33,10 +33,9 @@ def test_forecasts_of_a_linear_gaussian_system_are_nearly_exact(model, updates, 
     rng = np.random.default_rng(0)
     values = run(np.zeros(2), rng.normal(size=(5000, 2)))
     options = {"context": 8, "batch_size": 16} if model != "residual" else {"batch_size": 32}
-    report = td.backtest(
-        td.Forecaster(HORIZON, model=model, train_steps=updates, **options), values, windows=128, num_samples=32
-    )
-    exact = run(values[report.cases["cutoff"]], rng.normal(size=(200, 128, HORIZON, 2)))
+    forecaster = td.Forecaster(HORIZON, model=model, train_steps=updates, **options)
+    report = td.backtest(forecaster, values, windows=128, num_samples=400 if model == "residual" else 32)
+    exact = run(values[report.cases["cutoff"]], rng.normal(size=(1000, 128, HORIZON, 2)))
     assert report.scores.loc["model", "crps"] < allowed * evaluation.crps(exact, report.truth, fair=True)
     assert report.scores.loc["model", "coverage_90"] == pytest.approx(0.9, abs=0.06)
     if model == "residual":
