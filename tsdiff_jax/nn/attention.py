@@ -24,12 +24,15 @@ def attend(
     """Softmax attention over the `visible` key positions. `thin` is dropout on the weights."""
     if thin is None and _can_fuse(query):
         return attend_fused(query, key, value, visible, "cudnn")
-    scores = product("...wk,...wq->...kq", key, query * query.shape[-2] ** -0.5)
+    # With one batch axis and no transposed operand, XLA's CPU backend runs both products and the softmax as one kernel.
+    shape, parts = query.shape, (query * query.shape[-2] ** -0.5, key.mT, value)
+    query, key, value = (jax.lax.collapse(part, 0, -2) for part in parts)
+    scores = product("bkw,bwq->bkq", key, query)
     if visible is not None:
         scores += jnp.where(visible, 0, _HIDDEN_SCORE)[:, None]
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-2, keepdims=True)))
-    mixed = product("...wk,...kq->...wq", value, thin(weights) if thin else weights)
-    return mixed / weights.sum(axis=-2, keepdims=True)  # dividing last touches far fewer numbers
+    mixed = product("bwk,bkq->bwq", value, thin(weights) if thin else weights)
+    return (mixed / weights.sum(axis=-2, keepdims=True)).reshape(shape)  # dividing last touches far fewer numbers
 
 
 def attend_fused(query: Array, key: Array, value: Array, visible: Array | None, implementation: Any) -> Array:
