@@ -13,7 +13,7 @@ from tsdiff_jax.parallel.devices import (
     setup,
     split_evenly,
 )
-from tsdiff_jax.parallel.hosts import agreed, gather, is_first_host, place
+from tsdiff_jax.parallel.hosts import agreed, gather, is_first_host, place, wait_for_all_hosts
 from tsdiff_jax.parallel.paths import map_paths, map_windows
 
 __all__ = [
@@ -37,4 +37,5 @@ __all__ = [
     "split_evenly",
     "varying_like",
     "vmap_or_call",
+    "wait_for_all_hosts",
 ]

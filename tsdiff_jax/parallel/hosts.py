@@ -11,20 +11,24 @@ from tsdiff_jax.errors import InputError
 
 def join(hosts: str) -> None:
     """Join the others, as "auto" finds them on Slurm or a TPU slice, or as "ADDRESS:PORT,COUNT,NUMBER" says."""
-    if hosts != "auto":
-        address, *numbers = hosts.split(",")
-        if ":" not in address or len(numbers) != 2 or not all(number.strip().isdigit() for number in numbers):
-            raise InputError(f"hosts is 'auto', or ADDRESS:PORT,COUNT,NUMBER as in 10.0.0.1:4000,2,0; got {hosts!r}.")
+    options = {} if hosts == "auto" else _parse(hosts)
     try:
-        if hosts == "auto":
-            jax.distributed.initialize()
-        else:
-            count, number = map(int, numbers)
-            jax.distributed.initialize(
-                address, count, number, coordinator_bind_address=address, cluster_detection_method="deactivate"
-            )
+        jax.distributed.initialize(**options)
     except ValueError as error:
         raise InputError(f"The hosts {hosts!r} could not be joined: {error}") from error
+
+
+def _parse(hosts: str) -> dict[str, Any]:
+    address, *numbers = hosts.split(",")
+    if ":" not in address or len(numbers) != 2 or not all(number.strip().isdigit() for number in numbers):
+        raise InputError(f"hosts is 'auto', or ADDRESS:PORT,COUNT,NUMBER as in 10.0.0.1:4000,2,0; got {hosts!r}.")
+    return {
+        "coordinator_address": address,
+        "coordinator_bind_address": address,
+        "num_processes": int(numbers[0]),
+        "process_id": int(numbers[1]),
+        "cluster_detection_method": "deactivate",
+    }
 
 
 def is_first_host() -> bool:
@@ -35,6 +39,10 @@ def is_first_host() -> bool:
 def agreed(*values: int) -> list[int]:
     """Return the first host's values, for choices that depend on a clock. It waits for all hosts."""
     return list(values) if jax.process_count() == 1 else multihost_utils.broadcast_one_to_all(np.array(values)).tolist()
+
+
+def wait_for_all_hosts() -> None:
+    agreed(0)
 
 
 def place(tree: Any, mesh: jax.sharding.Mesh, spec: Any) -> Any:

@@ -20,7 +20,7 @@ from tsdiff_jax.tables import cells
 from tsdiff_jax.tables.columns import DEFAULT_ID, TIME_NAMES, as_pandas, find_time_column, listing, simplify
 from tsdiff_jax.tables.header import SAMPLE_ROWS, find_header
 from tsdiff_jax.tables.json_lines import read_json_lines
-from tsdiff_jax.tables.writing import open_text
+from tsdiff_jax.tables.writing import open_plain_or_gzip
 
 MAX_FILE_BYTES = 1_000_000_000  # unpacked
 
@@ -94,12 +94,12 @@ def _unpacked_bytes(path: Path) -> int:
     if path.suffix.lower() == ".xlsx":
         with zipfile.ZipFile(path) as workbook:
             return sum(part.file_size for part in workbook.infolist())
-    with open_text(path, "rb") as file:
+    with open_plain_or_gzip(path, "rb") as file:
         return file.seek(MAX_FILE_BYTES + 1) if path.suffix.lower() == ".gz" else path.stat().st_size
 
 
 def _read_text(path: Path, options: ReadOptions) -> pd.DataFrame:
-    with open_text(path, "rt", encoding="utf-8-sig") as file:
+    with open_plain_or_gzip(path, "rt", encoding="utf-8-sig") as file:
         text = file.read()
     if "\0" in text:
         raise InputError("The file holds NUL bytes, so it is not UTF-8 text. Save it again as 'CSV UTF-8'.")

@@ -75,11 +75,11 @@ def write_tables(frames: Iterable[pd.DataFrame], path: str | Path | None) -> Non
             if name.endswith((".parquet", ".pq")):
                 _write_parquet(frames, temporary)
             else:
-                with open_text(temporary, "wt", encoding="utf-8", newline="") as file:
+                with open_plain_or_gzip(temporary, "wt", encoding="utf-8", newline="") as file:
                     _write_text(frames, file, "\t" if name.removesuffix(".gz").endswith(".tsv") else ",")
 
 
-def open_text(path: Path, mode: str, **options: Any) -> Any:
+def open_plain_or_gzip(path: Path, mode: str, **options: Any) -> Any:
     return (gzip.open if path.suffix.lower() == ".gz" else open)(path, mode, **options)
 
 

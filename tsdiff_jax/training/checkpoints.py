@@ -43,7 +43,7 @@ def restore(folder: Path, state: Any) -> Any:
 
 def remove(run: Path) -> None:
     """Drop a finished run. It is renamed first, so that a kill meanwhile leaves no half of a checkpoint in use."""
-    parallel.agreed(0)
+    parallel.wait_for_all_hosts()
     if parallel.is_first_host():
         finished = run.with_suffix(".finished")
         shutil.rmtree(finished, ignore_errors=True)

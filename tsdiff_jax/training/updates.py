@@ -45,7 +45,7 @@ class Updater:
 
     def start(self, params: Params) -> Weights:
         flat = ravel_pytree({name: params[name] for name in self.moves})[0]
-        return Weights(flat, flat + 0, self.settings.optimiser(self.updates).init(flat), jnp.zeros(self.updates))
+        return Weights(flat, flat, self.settings.optimiser(self.updates).init(flat), jnp.zeros(self.updates))
 
     def merge(self, params: Params, flat: Array) -> Params:
         """Return `params` with the moving ones taken from `flat`."""
