@@ -67,7 +67,11 @@ def problem(name: str) -> tuple[np.ndarray, np.ndarray, Steps, dict[str, Any]]:
             series.billiards(4000),
             series.billiards(1000, seed=1),
             Steps(180, 195),
-            {"naomi": single, "singleres": dataclasses.replace(single, stride=1)},
+            {
+                name + suffix: dataclasses.replace(single, stride=stride, memory=memory)
+                for suffix, memory in (("", 4000 * 200 * 2), ("-no-memory", 0))
+                for name, stride in (("naomi", 16), ("singleres", 1))
+            },
         )
     if name == "nba":
         likely = models.NAOMI(48, stride=8, partial=False)
@@ -77,7 +81,9 @@ def problem(name: str) -> tuple[np.ndarray, np.ndarray, Steps, dict[str, Any]]:
             Steps(16, 19),
             {"naomi": likely, "adversarial": dataclasses.replace(likely, adversary="step")},
         )
-    return *traffic(), Steps(122, 140), {"naomi": models.NAOMI(32, head_width=32, stochastic=False, partial=False)}
+    learned, tested = traffic()
+    model = models.NAOMI(32, head_width=32, stochastic=False, partial=False, memory=learned.size)
+    return learned, tested, Steps(122, 140), {"naomi": model}
 
 
 def as_table(sequences: np.ndarray, name: str) -> pd.DataFrame:
@@ -114,7 +120,7 @@ def scores(name: str, paths: np.ndarray, truth: np.ndarray, hidden: np.ndarray) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", choices=["billiards", "nba", "traffic"])
-    parser.add_argument("--models", nargs="+", help="naomi, singleres, adversarial or residual")
+    parser.add_argument("--models", nargs="+", help="naomi, singleres (either with -no-memory), adversarial, residual")
     parser.add_argument("--train-steps", type=int, default=3000)
     options = parser.parse_args()
     td.setup()

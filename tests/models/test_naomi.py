@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import tsdiff_jax as td
 from tsdiff_jax import models, series, training
 from tsdiff_jax.evaluation import trajectories
+from tsdiff_jax.models.naomi import memory
 from tsdiff_jax.models.naomi.plan import plan
 from tsdiff_jax.series.neighbours import Neighbour
 
@@ -52,8 +53,10 @@ def test_the_tape_keeps_the_order_and_always_has_room(length, stride, shown):
 
 @functools.cache
 def set_up(stride):
-    model = models.NAOMI(width=4, layers=2, head_width=4, stride=stride)
+    model = models.NAOMI(width=4, layers=2, head_width=4, stride=stride, memory=130 * (stride > 1))
     params = model.init(KEY, series.Window.from_values(VALUES))
+    if model.memory:
+        params["memory"] = {"windows": RNG.normal(size=(2, 5, 13)).astype("f"), "used": np.ones(5, "f")}
     params["network"] = jax.tree.map(lambda leaf: leaf + RNG.normal(0, 0.3, leaf.shape).astype("f"), params["network"])
 
     traces = []
@@ -68,7 +71,7 @@ def set_up(stride):
     def redraw(network, window, values, known, step, level, left, right):
         """Draw one step from states that are all worked out afresh."""
         cells, (rows, _) = (
-            model.cells(params | {"network": network}),
+            model.cells(params | {"network": network}, window),
             model.rows(params | {"network": network}, KEY, window),
         )
         before, steps, zeros = jnp.vstack([values[:1], values[:-1]]), jnp.arange(13), jnp.zeros((2, 4))
@@ -129,6 +132,24 @@ def test_with_no_complete_sequence_it_learns_a_random_walks_bridge():
     assert len(filled.plot_plane("x", "y").axes[0].lines) > 3
     with pytest.raises(td.InputError, match="no gaps"):
         td.Imputer(model=models.NAOMI(adversary="step")).fit(table)
+
+
+def test_the_memory_recalls_a_bouncing_ball_from_six_points_but_never_the_window_itself():
+    balls = series.billiards(1000).astype("f")
+    windows = jax.vmap(series.Window.from_values)(np.vstack([balls, balls[:100]]))
+    kept = memory.memorise(memory.empty_memory(2 * balls.size, series.Window.from_values(balls[0])), windows)
+    assert kept["used"].sum() == 1000
+    shown = np.isin(np.arange(200), [0, 17, 58, 91, 140, 185])[:, None]
+
+    @jax.vmap
+    def error(ball):
+        recalled = memory.recall(kept, series.Window.from_values(jnp.where(shown, ball, jnp.nan)))
+        return ((recalled.mean[-1] - ball) ** 2).mean()
+
+    new, known = np.median(error(series.billiards(100, seed=1))), np.median(error(balls[:100]))
+    assert new < 0.02 * balls.var() and 0.5 < known / new < 2
+    with pytest.raises(td.InputError, match="windows of 200 steps"):
+        memory.recall(kept, series.Window.from_values(balls[0, :50]))
 
 
 def test_the_adversary_alone_widens_steps_that_are_too_small():

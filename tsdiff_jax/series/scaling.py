@@ -40,6 +40,17 @@ class Scaler:
         enough = count >= min_count
         return cls(np.where(enough, mean, fallback.location), np.where(enough & varies, deviation, fallback.scale))
 
+    def shrunk(self, count: np.ndarray, kin: "Scaler") -> "Scaler":
+        """Move a scaler of `count` values towards `(item, channel)` others, by as much as chance explains."""
+
+        def towards(own: np.ndarray, noise: np.ndarray, others: np.ndarray) -> np.ndarray:
+            distance = others.mean(axis=0) - own
+            return own + distance * noise / np.maximum(noise + others.var(axis=0), distance**2)
+
+        freedom = np.maximum(count - 1, 1)
+        scale = np.exp(towards(np.log(self.scale) + 1 / freedom, 1 / freedom, np.log(kin.scale)))
+        return Scaler(towards(self.location, scale**2 / freedom, kin.location), scale)
+
     def standardise(self, values: np.ndarray) -> np.ndarray:
         return ((values - self.location) / self.scale).astype(np.float32)
 

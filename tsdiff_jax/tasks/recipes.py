@@ -110,7 +110,9 @@ def _naomi(shape: Shape) -> Recipe:
     if shape.horizon:
         length = shape.history(int(np.clip(2 * max(shape.cycle, shape.horizon), 32, 512))) + shape.horizon
     stride = 1 << (int(np.clip((shape.horizon or length // 2) // 2, 1, 16)).bit_length() - 1)
-    model = models.NAOMI(int(np.clip(2 * shape.channels, 48, 128)), stride=stride)
+    remembers = whole and length == shape.longest and shape.alike >= 100
+    memory = min(shape.alike * length * shape.channels, 4_000_000) * remembers
+    model = models.NAOMI(int(np.clip(2 * shape.channels, 48, 128)), stride=stride, memory=memory)
     settings = Settings(
         updates_for(2000, shape), batch_for(3200, length, most=32), learning_rate=4e-3, validation_windows=128
     )

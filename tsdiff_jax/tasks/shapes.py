@@ -28,6 +28,7 @@ class Shape:
         horizon: zero unless it forecasts.
         context: the user's choice of steps to look at.
         length: of a generated series.
+        alike: how many items there are, if they are all as long.
         timing: for a model that reads real times.
     """
 
@@ -40,6 +41,7 @@ class Shape:
     context: int | None
     length: int = 0
     classes: int = 0
+    alike: int = 0
     timing: Timing | None = None
 
     @classmethod
@@ -61,7 +63,8 @@ class Shape:
         missing = sum(gap.sum() for gap in gaps) / sum(gap.size for gap in gaps)
         sizes = len(schema.targets), _round_rows(int(rows.sum())), len(longest.index), float(missing)
         timing = Timing.of(schema, items, horizon) if schema.irregular else None
-        return cls(*sizes, schema.seasons or series.find_seasons(longest.values), steps, context, timing=timing)
+        seasons, alike = schema.seasons or series.find_seasons(longest.values), len({len(gap) for gap in gaps}) == 1
+        return cls(*sizes, seasons, steps, context, alike=len(items) * alike, timing=timing)
 
     @property
     def cycle(self) -> int:

@@ -1,7 +1,8 @@
 """Between an item in its own units and the standardised series that a model sees."""
 
+import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ class Units:
     Attributes:
         by_item: the scalers of the fitted items, by id.
         shared: those of the covariates, and under "values" the one for items with too few values of their own.
+            Where most items have enough, such an item gets its own, shrunk towards theirs.
         least_count: how many values that is. With None all items share it.
         returns: the prices that a model sees as log returns.
     """
@@ -36,16 +38,33 @@ class Units:
     def fit(cls, items: Sequence[Item], least_count: int | None, returns: Returns) -> "Units":
         shared = {name: Scaler.fit(np.vstack([getattr(item, name) for item in items])) for name in _COVARIATES}
         shared["values"] = Scaler.fit(np.vstack([returns.encode(item) for item in items]))
-        unfitted = cls({}, shared, least_count, returns)
-        return replace(unfitted, by_item={as_key(item.id): unfitted.scaler(item) for item in items if least_count})
+        units = cls({}, shared, least_count, returns)
+        for _ in range(2):  # the second time, items with few values can borrow from the rest
+            units = replace(units, by_item={as_key(item.id): units._new_scaler(item) for item in items if least_count})
+        return units
 
     def scaler(self, item: Item) -> Scaler:
         """Return a fitted item's scaler, or make one for a new item from its own values."""
         if self.least_count is None:
             return self.shared["values"]
-        return self.by_item.get(as_key(item.id)) or Scaler.fit(
-            self.returns.encode(item), fallback=self.shared["values"], min_count=self.least_count
-        )
+        return self.by_item.get(as_key(item.id)) or self._new_scaler(item)
+
+    def _new_scaler(self, item: Item) -> Scaler:
+        """A model that learned from items in their own units would misread a short one in the shared units."""
+        values, shared, least = self.returns.encode(item), self.shared["values"], self.least_count or 0
+        scaler, count = Scaler.fit(values, fallback=shared, min_count=least), (~np.isnan(values)).sum(axis=0)
+        if not (self.by_item and (borrows := self._mostly_own & (count > 1) & (count < least)).any()):
+            return scaler
+        shrunk = Scaler.fit(values, fallback=shared).shrunk(count, self._all)
+        return Scaler(*np.where(borrows, astuple(shrunk), astuple(scaler)))
+
+    @functools.cached_property
+    def _all(self) -> Scaler:
+        return Scaler(*np.stack([(one.location, one.scale) for one in self.by_item.values()], axis=1))
+
+    @functools.cached_property
+    def _mostly_own(self) -> np.ndarray:
+        return (self._all.scale != self.shared["values"].scale).mean(axis=0) > 0.5
 
     def paths(self, blank: Paths, item: Item, draws: np.ndarray, before: Item) -> Paths:
         """Return the paths that a model's `(sample, time, channel)` draws for the steps after `before` stand for."""

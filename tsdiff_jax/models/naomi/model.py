@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,13 +14,23 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.contract import ClosedForm, Descent, Footprint, Params, Stage
 from tsdiff_jax.models.first_stage import step_variance
 from tsdiff_jax.models.inputs import check_inputs, covariate_features, record_inputs
-from tsdiff_jax.models.naomi import network
+from tsdiff_jax.models.naomi import memory, network
 from tsdiff_jax.models.naomi.critic import Critic
 from tsdiff_jax.models.naomi.decoding import Cells, decode
 from tsdiff_jax.series import Window
 from tsdiff_jax.series.neighbours import Neighbour, line_between
 
 _FOOLED = np.log(0.8 / 0.2).item()  # the logit beyond which the generator waits for the critic
+
+
+class Row(NamedTuple):
+    """What the cells read at one step."""
+
+    step: Array
+    features: Array  # for the head
+    covariates: Array
+    noise: Array
+    truth: Array  # NaN unless it is forced
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,8 @@ class NAOMI:
         partial: a third GRU shows the heads a step's own observed channels. Without it steps must be whole or empty.
         looks_ahead: use the backward GRU and the next known value.
         anchored: the heads correct the line between the nearest known values, in units of a random walk's spread.
+        memory: values of training windows to keep. The heads bend their line as those most like the window do. The
+            windows should not overlap, and all later ones must be as long.
         adversary: end by training against a critic that scores each "step" or each "sequence".
         generator_pace: the heads' and the GRUs' learning rate in that stage, as a share of the critic's.
     """
@@ -50,10 +62,13 @@ class NAOMI:
     anchored: bool = True
     adversary: Literal["step", "sequence"] | None = None
     generator_pace: float = 0.02
+    memory: int = 0
 
     def __post_init__(self) -> None:
         if self.stride < 1 or self.stride & (self.stride - 1):
             raise InputError(f"stride must be a power of two, got {self.stride}.")
+        if self.memory < 0 or (self.memory and not (self.anchored and self.looks_ahead)):
+            raise InputError(f"memory is 0, or positive with anchored and looks_ahead; got {self.memory}.")
         if self.adversary not in (None, "step", "sequence") or (self.adversary and not self.stochastic):
             raise InputError(
                 f"adversary is None, or 'step' or 'sequence' with stochastic heads; got {self.adversary!r}."
@@ -79,26 +94,29 @@ class NAOMI:
         covariates = jax.eval_shape(covariate_features, window).shape[1]
         masked = channels + (channels if self.partial else 1) + covariates
         inputs = (2 + 2 * self.partial) * self.width + covariates + 4 * channels * self.anchored
+        kinds = memory.KINDS * bool(self.memory)
+        inputs, outputs = inputs + 3 * kinds * channels, (1 + self.stochastic + kinds) * channels
         weights = {
             "forward": network.init_stack(
                 keys[0], (1 + self.anchored) * channels + covariates, self.width, self.layers
             ),
             "backward": network.init_stack(keys[1], masked, self.width, self.layers),
-            "heads": network.init_heads(
-                keys[2], self.stride.bit_length(), inputs, self.head_width, (1 + self.stochastic) * channels
-            ),
+            "heads": network.init_heads(keys[2], self.stride.bit_length(), inputs, self.head_width, outputs),
         }
         if self.partial:
             weights["masked"] = network.init_stack(keys[3], masked, self.width, self.layers)
         params = {"inputs": record_inputs(window), "step_size": jnp.ones(channels), "network": weights}
+        if self.memory:
+            params["memory"] = memory.empty_memory(self.memory, window)
         if self.adversary:
             params["critic"] = Critic(self.width).init(keys[4], window.shown, params["step_size"])["params"]
         return params
 
     def stages(self) -> tuple[Stage, ...]:
-        stages = ClosedForm(self._measure), Descent(self.loss, ("network",))
+        keeping = [ClosedForm(self._memorise, 4 * self.memory)] * bool(self.memory)  # draws repeat, so it takes more
+        stages = ClosedForm(self._measure), *keeping, Descent(self.loss, ("network",))
         if not self.stochastic:
-            return *stages, Descent(self._free_running_loss, ("network",), share=0.5, pace=0.3)
+            return *stages, Descent(self._free_running_loss, ("network",), share=1.0, pace=0.5)
         if not self.adversary:
             return stages
         warm_up = Descent(self._adversarial_loss, ("critic",), share=0.1, pace=0.5, judged=False)
@@ -124,24 +142,35 @@ class NAOMI:
         activation = 4 * self.width * self.layers * self.stride
         return Footprint(activation, activation, sharing=32, training_sharing=32)
 
-    def cells(self, params: Params) -> Cells:
-        """Return the three steps that `decode` runs. A row is (features for the head, covariates, noise, truth)."""
+    def cells(self, params: Params, window: Window) -> Cells:
+        """Return the three steps that `decode` runs."""
+        recalled = memory.recall(params["memory"], window) if self.memory else None
         weights, step_size = params["network"], jax.lax.stop_gradient(params["step_size"])
 
-        def forward(states: Array, values: Array, before: Array, row: Any) -> Array:
+        def forward(states: Array, values: Array, before: Array, row: Row) -> Array:
             changes = [jnp.arcsinh((values - before) / step_size)] * self.anchored
-            return network.advance(weights["forward"], states, jnp.concatenate([values, *changes, row[1]]))
+            return network.advance(weights["forward"], states, jnp.concatenate([values, *changes, row.covariates]))
 
-        def backward(states: Array, values: Array, mask: Array, row: Any) -> Array:
-            return network.advance(weights["backward"], states, self._masked(values, mask, row[1]))
+        def backward(states: Array, values: Array, mask: Array, row: Row) -> Array:
+            return network.advance(weights["backward"], states, self._masked(values, mask, row.covariates))
 
-        def head(level: Array, earlier: Array, later: Array, left: Neighbour, right: Neighbour, row: Any) -> Any:
-            features, covariates, noise, truth = row
+        def head(level: Array, earlier: Array, later: Array, left: Neighbour, right: Neighbour, row: Row) -> Any:
+            step, features, covariates, noise, truth = row
             line, unit, cues = jnp.zeros_like(noise), jnp.ones_like(noise), list[Array]()
             if self.anchored:
                 line, unit, cues = _bridge(left, right._replace(found=right.found & self.looks_ahead), step_size)
+            if recalled:
+                bends = recalled.bends(step, left, right)
+                offsets = recalled.mean[:, step] - line - bends
+                cues += [
+                    *jnp.arcsinh(bends / unit),
+                    *jnp.arcsinh(offsets / unit),
+                    *jnp.log(recalled.spread[:, step]) / 2,
+                ]
             inputs = jnp.concatenate([earlier, later * self.looks_ahead, features, covariates, *cues])
             output = network.apply_head(weights["heads"], level, inputs).reshape(-1, len(noise))
+            if recalled:
+                line += ((1 / len(bends) + output[1 : 1 + len(bends)]) * bends).sum(axis=0)
             mean, spread = (
                 line + unit * output[0],
                 unit * (jax.nn.softplus(output[-1]) + 1e-3 if self.stochastic else 1),
@@ -150,7 +179,7 @@ class NAOMI:
 
         return Cells(forward, backward, head)
 
-    def rows(self, params: Params, key: Array, window: Window, forced: bool = False) -> tuple[Any, Array]:
+    def rows(self, params: Params, key: Array, window: Window, forced: bool = False) -> tuple[Row, Array]:
         """Return what `cells` read at each step, and the backward states of the masked window."""
         weights, covariates = params["network"], covariate_features(window)
         masked = self._masked(window.shown, window.observed, covariates)
@@ -160,11 +189,12 @@ class NAOMI:
                 [network.read(weights["masked"], masked, window.live)[:, -1], backward[:, -1] * self.looks_ahead]
             )
         noise = jax.random.normal(key, window.values.shape) * self.stochastic
-        return (features, covariates, noise, jnp.where(window.scored & forced, window.values, jnp.nan)), backward
+        truth = jnp.where(window.scored & forced, window.values, jnp.nan)
+        return Row(jnp.arange(len(noise)), features, covariates, noise, truth), backward
 
     def _decode(self, params: Params, key: Array, window: Window, *, forced: bool = False) -> tuple[Array, Any]:
         check_inputs(params["inputs"], window)
-        cells = self.cells(params)
+        cells = self.cells(params, window)
         if forced:  # where nobody knows the truth, the model's own draw stands in, as a constant
             cells = cells._replace(head=functools.partial(_as_constant, cells.head))
         return decode(cells, window, *self.rows(params, key, window, forced), self.stride)
@@ -197,6 +227,9 @@ class NAOMI:
                 "Adversarial training needs windows with no gaps, and there are none. Leave adversary out."
             )
         return params | {"step_size": np.sqrt(step_variance(windows))}
+
+    def _memorise(self, params: Params, windows: Window) -> Params:
+        return params | {"memory": memory.memorise(params["memory"], windows)}
 
     def _check_whole_steps(self, observed: np.ndarray) -> None:
         if not self.partial and (observed.any(axis=-1) != observed.all(axis=-1)).any():
