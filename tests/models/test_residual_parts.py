@@ -7,7 +7,7 @@ import pytest
 
 from tsdiff_jax import models, series
 from tsdiff_jax.models.marginals import Marginals
-from tsdiff_jax.models.residual import autoregression, forecast_guess, regression, warp
+from tsdiff_jax.models.residual import autoregression, forecast_guess, regression, upsets, warp
 
 BY_LAG = np.array([[[0.9, 0.2], [-0.1, 0.5]], [[-0.2, 0.0], [0.1, 0.3]]])
 NOISE = np.array([[1.0, 0.0], [0.6, 0.5]])
@@ -96,3 +96,15 @@ def test_the_nested_regression_finds_each_lead_and_channel_despite_outliers():
     target = (features * truth).sum(-1) + 0.2 * rng.standard_t(1.5, (3000, 3, 2))
     fitted = regression.fit_nested(features, target, np.ones_like(target), evidence=3000, robust=True)
     np.testing.assert_allclose(fitted, truth, atol=0.06)
+
+
+def test_an_upset_begins_in_the_history_and_keeps_gaps_and_shapes():
+    values = simulate(100)[0]
+    values[[3, 95], 0] = np.nan
+    window = series.Window.from_values(values)
+    changed = np.array(jax.vmap(lambda key: upsets.upset(key, window, 10))(jax.random.split(jax.random.key(0), 200)))
+    assert (np.isnan(changed) == np.isnan(values)).all()
+    moved = np.abs(changed - values)[..., 1] > 1e-5
+    assert not moved[:, :45].any() and 0.55 < moved[:, -1].mean() < 0.85
+    assert (moved[:, 89] == moved[:, -1]).all(), "a change that the history does not show could not be forecast"
+    assert np.median([np.corrcoef(one[-10:, 1], values[-10:, 1])[0, 1] for one in changed[moved[:, -1]]]) > 0.99

@@ -136,3 +136,12 @@ def test_one_wild_value_changes_no_gap_but_those_beside_it(imputer):
     mean, covariance = exact_conditional(table[8990:9010])
     np.testing.assert_allclose(drawn.mean(axis=0), mean, atol=0.8)
     np.testing.assert_allclose(drawn.std(axis=0), covariance.diagonal() ** 0.5, rtol=1)
+
+
+def test_a_new_item_with_few_values_gets_intervals_of_its_own_size():
+    noise, sizes = np.random.default_rng(0).normal(size=(40, 60)), np.geomspace(1, 1e4, 40)
+    table = pd.DataFrame({"unique_id": np.repeat(np.arange(40), 60), "y": ((20 + noise) * sizes[:, None]).ravel()})
+    imputer = td.Imputer(train_steps=0).fit(table)
+    new = table.assign(unique_id=table["unique_id"] + 40, y=table["y"].where(table.index % 5 == 0))
+    spreads = np.array([paths.drawn().std() for paths in imputer.impute(new).paths])
+    assert 0.85 < np.median(spreads / sizes) < 1.3 and (spreads < 2.5 * sizes).all()

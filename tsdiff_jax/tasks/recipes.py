@@ -37,7 +37,9 @@ def _residual_forecaster(shape: Shape) -> Recipe:
     # With few cases there is nothing to hold out, and so no way to tell learning from memorising.
     updates = updates_for(4000, shape) if cases >= 20 and shape.rows >= 200 else 0
     batch = batch_for(256 * 24, shape.channels * max(horizon, 24), most=128)
-    return Recipe(model, history + horizon, Settings(updates, batch, learning_rate=2e-3, weight_decay=0.1, patience=5))
+    judged = int(np.clip(14 * batch, 64, 512))
+    settings = Settings(updates, batch, learning_rate=2e-3, weight_decay=0.1, validation_windows=judged, patience=5)
+    return Recipe(model, history + horizon, settings)
 
 
 def _residual_imputer(shape: Shape) -> Recipe:

@@ -8,6 +8,7 @@ from jax import Array
 
 MOST_CYCLES = 28
 _ROUNDS = 3
+_WITH_SPREADS = 3  # the first kinds
 
 
 class Analogues(NamedTuple):
@@ -29,24 +30,32 @@ def find_analogues(cycles: Array, seen: Array, usual: Array, phases: int) -> Ana
         cycles.mean(1, keepdims=True),
     )
 
-    lateness = 0.5 ** (3 * np.linspace(1, 0, cycles.shape[1], dtype=np.float32))[:, None]
-    distance = (jnp.abs(cycles[:-1] - cycles[-1]) * lateness).sum(axis=1, keepdims=True)
-    alike = slow * jnp.exp(-4 * distance / (distance.mean(axis=0) + 1e-6))
-    spread_out = [(outcomes, slow), (outcomes - end[:-1] + end[-1], slow), (outcomes, alike)]
-    others = [(outcomes, fast), (outcomes - level[:-1] + level[-1], slow)]
-    medians = [_median(*pair) for pair in (*spread_out, *others)]
+    moved, in_shape = outcomes - end[:-1] + end[-1], _distance(cycles - end)
+    kinds = [
+        (outcomes, slow),
+        (moved, slow),
+        (outcomes, slow * jnp.exp(-4 * _distance(cycles))),
+        (outcomes, fast),
+        (outcomes - level[:-1] + level[-1], slow),
+        (moved, slow * jnp.exp(-4 * in_shape)),
+        (moved, slow * jnp.exp(-8 * in_shape.mean(axis=-1, keepdims=True))),  # alike in all channels
+    ]
+    values, weights = (jnp.stack(part, axis=1) for part in zip(*kinds, strict=True))
+    medians = _median(values, weights)
 
     swing, typical = end[:-1] - _mean(end[:-1], slow), _mean(outcomes, slow)
-    slope = (_mean(swing * outcomes, slow) + 0.02) / (_mean(swing**2, slow) + 0.05)
+    slope = _mean(swing * outcomes, slow) / (1.2 * _mean(swing**2, slow) + 1e-3)
     regressed = typical + slope * (end[-1] - _mean(end[:-1], slow))
-    sides = (
-        [
-            _mean(jnp.maximum(sign * (values - median), 0), weight)
-            for (values, weight), median in zip(spread_out, medians, strict=False)
-        ]
-        for sign in (-1, 1)
-    )
-    return Analogues(jnp.stack([*medians, regressed]), *map(jnp.stack, sides))
+    excess, weights = (values - medians)[:, :_WITH_SPREADS], weights[:, :_WITH_SPREADS]
+    below, above = (_mean(jnp.maximum(sign * excess, 0), weights) for sign in (-1, 1))
+    return Analogues(jnp.concatenate([medians, regressed[None]]), below, above)
+
+
+def _distance(cycles: Array) -> Array:
+    """Return how far each cycle is from the last, relative to the usual. Late phases count most."""
+    lateness = 0.5 ** (3 * np.linspace(1, 0, cycles.shape[1], dtype=np.float32))[:, None]
+    distance = (jnp.abs(cycles[:-1] - cycles[-1]) * lateness).sum(axis=1, keepdims=True)
+    return distance / (distance.mean(axis=0) + 1e-6)
 
 
 def _mean(values: Array, weight: Array) -> Array:

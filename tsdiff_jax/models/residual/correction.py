@@ -11,6 +11,7 @@ from tsdiff_jax.nn import Dense, Dropout
 
 _CELL_WIDTH = 16
 _MIXES = 4
+_CODE_WIDTH = 8
 _MOST_MIXED_CHANNELS = 32  # more would give the mix more weights than data can settle
 
 
@@ -33,13 +34,19 @@ class Correction(nn.Module):
         overview, latest, cells, covariates, ahead = inputs
         horizon, channels, _ = cells.shape
         drop = Dropout(self.dropout)
-        shared = [covariates, latest.ravel()] if 1 < channels <= _MOST_MIXED_CHANNELS else [covariates]
+        is_mixed = 1 < channels <= _MOST_MIXED_CHANNELS
+        shared = [covariates, latest.ravel()] if is_mixed else [covariates]
         shared_inputs = jnp.concatenate([*shared, jnp.ones(1)])
         mixes = Dense(channels * _MIXES, "zero", use_bias=False)(shared_inputs).reshape(channels, _MIXES)
-        own = jnp.hstack([overview, mixes])
+        codes = nn.tanh(Dense(_CODE_WIDTH)(drop(overview)))  # what each channel tells the others
+        heard = [jnp.broadcast_to(codes.mean(axis=0), codes.shape)]
+        if is_mixed:
+            heard += list(
+                self.param("hearing", nn.initializers.zeros, (2, channels, channels)) @ codes * 3 / channels**0.5
+            )
+        own = jnp.hstack([overview, mixes, *heard])
         hidden = Dense(self.width)(own) + self.param("channel", nn.initializers.zeros, (channels, self.width))
-        if covariates.size:
-            hidden += Dense(self.width, use_bias=False, fan_in=own.shape[1])(covariates)
+        hidden += Dense(self.width, use_bias=False, fan_in=own.shape[1])(covariates)
         hidden = drop(nn.relu(hidden))
         hidden = jnp.hstack([drop(nn.relu(Dense(self.width)(hidden))), mixes])
 

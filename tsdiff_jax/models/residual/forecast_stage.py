@@ -24,6 +24,7 @@ from tsdiff_jax.models.residual.forecast_guess import (
 )
 from tsdiff_jax.models.residual.linear_fit import fit_known_effect, fit_linear_forecast
 from tsdiff_jax.models.residual.summaries import Summary, summarise
+from tsdiff_jax.models.residual.upsets import upset
 from tsdiff_jax.series import Window
 
 _PAST_STEPS = 24  # that the network reads
@@ -31,6 +32,7 @@ _PAST_CANDIDATES = 8  # steps times columns, that the regression reads
 _LARGEST_INPUT = 10.0
 _WILDEST = 4.0  # of a standardised error
 _USUAL_UNREST = 0.15
+_MADE_UP_SHARE = 0.5
 
 
 class _Linear(NamedTuple):
@@ -45,6 +47,7 @@ class _Example(NamedTuple):
     linear: _Linear
     truth: Array
     scored: Array
+    made_up: Array
 
 
 @dataclass(frozen=True)
@@ -130,12 +133,17 @@ class LearnedForecast:
         return Descent(self._pinball_loss, ("correction",), prepare=self._example, cells=6 * self.cells, decay=10.0)
 
     def _example(self, params: Params, window: Window, number: Array) -> _Example:
-        linear = self._linear(params["first_stage"], window)
-        return _Example(linear, window.truth[-self.horizon :], window.scored[-self.horizon :])
+        choice_key, upset_key = jax.random.split(jax.random.key(number))
+        made_up = jax.random.bernoulli(choice_key, _MADE_UP_SHARE)
+        window = window.replace(values=jnp.where(made_up, upset(upset_key, window, self.horizon), window.values))
+        linear = self._linear(params["first_stage"], window, made_up * 1.0)
+        return _Example(linear, window.truth[-self.horizon :], window.scored[-self.horizon :], made_up)
 
     def _pinball_loss(self, params: Params, key: Array, example: _Example, *, training: bool = True) -> Array:
+        """Only real windows count in validation."""
         marginals = self._marginals(params, example.linear, key if training else None)
-        return masked_mean(marginals.pinball(example.truth) / params["first_stage"]["typical_error"], example.scored)
+        losses = marginals.pinball(example.truth) / params["first_stage"]["typical_error"]
+        return masked_mean(losses, example.scored) * (1 if training else (1 - example.made_up) / (1 - _MADE_UP_SHARE))
 
     def _summarise(self, fitted: Params, window: Window) -> tuple[Summary, Array]:
         """Return the summary of the history without the known covariates' effect, and the baseline."""
@@ -162,21 +170,25 @@ class LearnedForecast:
             found += list(latest.reshape(-1, 1) / scale)
         return found
 
-    def _linear(self, fitted: Params, window: Window) -> _Linear:
+    def _linear(self, fitted: Params, window: Window, made_up: Array | float = 0.0) -> _Linear:
         summary, baseline = self._summarise(fitted, window)
         candidates, volatility, horizon = summary.candidates, summary.volatility, self.horizon
         move = (candidates * fitted["move"]).sum(axis=-1)
         log_spread = (volatility * fitted["spread"]).sum(axis=-1) + fitted["spread_offset"]
+        # The network answers in units of the spread, which for a regular series is far below the scale.
+        alternatives = jnp.dstack([summary.seasonal - move[..., None], summary.moves]) / jnp.exp(log_spread)[..., None]
         cells = [
             move - candidates[..., 0],
             log_spread,
             move,
-            summary.seasonal - move[..., None],
-            summary.seasonal_spreads,
+            jnp.arcsinh(alternatives) / 2,
+            summary.seasonal_spreads - log_spread[..., None],
         ]
         ahead = covariate_features(window.replace(past=None))[-horizon:]
         past = covariate_features(window.replace(known=None, static=None))[:-horizon]
         origin = jnp.concatenate([ahead[0], last_steps(past, min(_PAST_STEPS, self.history)).ravel()])
+        # The network is told which windows are made up, so that they do not teach it that upsets are common.
+        origin, ahead = jnp.append(origin * (1 - made_up), made_up), ahead * (1 - made_up)
         inputs = Inputs(summary.overview, summary.latest, jnp.dstack(cells), origin, ahead)
         inputs = jax.tree.map(lambda part: jnp.clip(part, -_LARGEST_INPUT, _LARGEST_INPUT), inputs)
         # An upset of all channels, such as a holiday, is too rare to be learned from, so its effect is set.

@@ -15,7 +15,7 @@ from tsdiff_jax.models.contract import ClosedForm, Footprint, Params, Stage
 from tsdiff_jax.models.inputs import check_horizon
 from tsdiff_jax.models.residual.forecast_guess import colour, stretch_along
 from tsdiff_jax.models.residual.forecast_stage import LearnedForecast
-from tsdiff_jax.models.residual.model import Residual, View, typical_size
+from tsdiff_jax.models.residual.model import NORMAL_SIZE, Residual, View, typical_size
 from tsdiff_jax.models.residual.network import neighbours
 from tsdiff_jax.series import Window
 
@@ -86,4 +86,6 @@ class ResidualForecaster(Residual):
                 sizes = [typical_size(stretch_along(axis, own, weight, alone), weight) or 1 for own in (real, drawn)]
                 stretch[axis, part] = np.clip(sizes[0] / sizes[1], *_STRETCHES)
             drawn = stretch_along(axis, drawn, weight, stretch[axis])
+        # Errors in training can be too small, so they may reshape the draws but not narrow each cell's law.
+        stretch[0] *= max(NORMAL_SIZE / (typical_size(drawn, weight) or NORMAL_SIZE), 1)
         return params | {"first_stage": params["first_stage"] | {"stretch": stretch}}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -23,6 +24,7 @@ _LEVEL_WIDTH = 32
 _MOST_WIDENING = 3
 _PACE = 5.0  # the denoiser has few weights, and every cell of a batch trains all of them
 _JUDGED_QUANTILES = (0.7, 0.8, 0.9)  # of the absolute errors, where intervals are usually asked for
+NORMAL_SIZE = float(np.mean([NormalDist().inv_cdf((1 + level) / 2) for level in _JUDGED_QUANTILES]))
 
 View = tuple[Array, Array, Callable[[Array], Array]]
 

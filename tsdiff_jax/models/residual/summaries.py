@@ -14,7 +14,7 @@ _LATEST_STEPS = 4
 _FEW_CHANNELS = 8  # among fewer, what looks like a common change of roughness is mostly chance
 _USUAL_SHARE = 0.1  # of the training data's step variance in a window's, so that a calm one is not certain
 _WHITE_STEP_VARIANCE = 1.5  # standardised white noise has 2
-_SMALLEST = 1e-3  # of a variance in the history's own units, under a logarithm
+_SMALLEST = 3e-4  # of a variance in the history's own units, under a logarithm
 
 
 class Summary(NamedTuple):
@@ -26,6 +26,7 @@ class Summary(NamedTuple):
     volatility: Array  # (lead, channel, kind): logarithms of simple spreads, and how stale the history is
     seasonal: Array  # (lead, channel, feature): the forecasts and the ends of ranges that come from earlier cycles
     seasonal_spreads: Array  # (lead, channel, feature)
+    moves: Array  # (lead, channel, feature): the candidates that add to a forecast
     unrest: Array  # (): the logarithm of how much rougher than usual all channels have lately been
     latest: Array  # (time, channel): the last steps, as differences from the history's level
     overview: Array  # (channel, feature): the latest values, and all of the above that is the same for every lead
@@ -53,7 +54,7 @@ def summarise(
     steady = [level[None], _average(fading, values, observed, 0.0)]
     steady_spreads = [_roughness(values, observed, 1, usual_variance)]
     drift, none = _drift(values, observed, cycle, horizon), jnp.zeros((0, horizon, channels))
-    by_lead, spreads_by_lead, ranges = [none], [none], [none]
+    by_lead, spreads_by_lead, ranges, moves = [none], [none], [none], [drift]
     ahead = jnp.broadcast_to(level, (len(_CYCLE_HALF_LIVES), horizon, channels))
     for season in seasons:
         cycles, seen = (_by_cycle(part, season) for part in (values, observed))
@@ -63,7 +64,14 @@ def summarise(
         ahead = jnp.where(seen.any(axis=0)[phases], profiles[:, phases], ahead)
         anomalies = cycles - profiles[-1]
         by_lead.append(ahead)
-        spreads_by_lead.append(_average(weights[-1:], anomalies**2, seen, 1.0)[:, phases])
+        variances = _average(weights[-1:], anomalies**2, seen, 1.0)
+        spreads_by_lead.append(variances[:, phases])
+        if season == cycle:
+            by_phase = jnp.sqrt(variances[0] + 0.1 * variances[0].mean(axis=0) + _SMALLEST)
+            moves.append(_swing_moves(cycles, seen, profiles[-1], phases))
+        # An anomaly in a lively phase, such as the evening, says less about a calm one.
+        relative = (anomalies.reshape(-1, channels)[-length:]) / by_phase[np.arange(-length, 0) % cycle]
+        moves.append(_average(fading[:3], relative, observed, 0.0)[:, None] * by_phase[np.arange(horizon) % cycle])
         if season == cycle and len(cycles) > 3:
             found = find_analogues(cycles[-MOST_CYCLES:], seen[-MOST_CYCLES:], profiles[-1], min(horizon, season))
             centres, below, above = (part[:, phases] for part in found)
@@ -91,10 +99,11 @@ def summarise(
     return Summary(
         last,
         scale,
-        _per_cell(jnp.vstack([flat, to_mean]), [drift, *by_lead], horizon),
+        _per_cell(jnp.vstack([flat, to_mean]), [*moves, *by_lead], horizon),
         _per_cell(flat_spreads, [log_spreads], horizon),
         jnp.moveaxis(jnp.concatenate([*by_lead, *ranges]), 0, -1),
         jnp.moveaxis(log_spreads, 0, -1),
+        jnp.moveaxis(jnp.concatenate(moves), 0, -1),
         (lately - usually).sum() / (channels + _FEW_CHANNELS),
         recent_values[-_LATEST_STEPS:],
         jnp.concatenate([recent_values, flat, flat_spreads]).T,
@@ -129,6 +138,16 @@ def _drift(values: Array, observed: Array, cycle: int, horizon: int) -> Array:
     slope = _average(_fading(len(changes), (4.0 * max(cycle, horizon, 12),)), changes, present, 0.0) / cycle
     leads = np.arange(horizon)
     return slope * np.stack([leads + 1, (leads // cycle + 1) * cycle]).astype(np.float32)[..., None]
+
+
+def _swing_moves(cycles: Array, seen: Array, profile: Array, phases: np.ndarray) -> Array:
+    """Return what it adds if cycles go on being larger or smaller than their profile: `(kind, lead, channel)`."""
+    shape, filled = profile - profile.mean(axis=0), jnp.where(seen, cycles, profile)[-3:]
+    gain = ((filled - profile) * shape).mean(axis=1) / ((shape**2).mean(axis=0) + 0.02)
+    from_now = shape[phases] - shape[-1]
+    return jnp.stack(
+        [gain[-1] * shape[phases], *(one * from_now for one in (gain[-1], gain.mean(0), gain[-1].clip(-1, 1).mean()))]
+    )
 
 
 def _to_fitted_mean(offset: Array, count: Array) -> Array:
