@@ -41,12 +41,9 @@ def csdi(options: argparse.Namespace) -> Case:
 
     def distil(calls: int) -> tuple[float, float]:
         stays, asked = values[first:].astype("f"), hidden[first:]
-        shown = ~np.isnan(stays) & ~asked
-        # A stay has only some 30 hidden cells, but the teacher also answers for those beside a measurement.
-        asked = ~shown & (asked | np.roll(shown, 1, axis=1) | np.roll(shown, -1, axis=1))
-        windows = series.Window(stays, shown, asked, np.tile(np.arange(48.0), (len(stays), 1)))
+        windows = series.Window(stays, ~np.isnan(stays) & ~asked, asked, np.tile(np.arange(48.0), (len(stays), 1)))
         sampler = diffusion.Leap(calls, deviation=0.3)  # near the published error, in standard deviations
-        budget = training.Settings(options.distilling_steps, 2, 3e-4, weight_decay=0, average_decay=0.98)
+        budget = training.Settings(options.distilling_steps, 2, 5e-4, weight_decay=0, average_decay=0.98)
         student = training.distil(
             model, params, training.Pool(windows), sampler, budget, teacher=diffusion.DPMSolver(8)
         )

@@ -98,13 +98,15 @@ def test_the_nested_regression_finds_each_lead_and_channel_despite_outliers():
     np.testing.assert_allclose(fitted, truth, atol=0.06)
 
 
-def test_an_upset_begins_in_the_history_and_keeps_gaps_and_shapes():
+def test_an_upset_begins_in_the_history_and_lasts_or_passes():
     values = simulate(100)[0]
     values[[3, 95], 0] = np.nan
-    window = series.Window.from_values(values)
-    changed = np.array(jax.vmap(lambda key: upsets.upset(key, window, 10))(jax.random.split(jax.random.key(0), 200)))
+    window, keys = series.Window.from_values(values), jax.random.split(jax.random.key(0), 400)
+    changed = np.array(jax.vmap(lambda key: upsets.upset(key, window, horizon=10, cycle=5))(keys))
     assert (np.isnan(changed) == np.isnan(values)).all()
     moved = np.abs(changed - values)[..., 1] > 1e-5
-    assert not moved[:, :45].any() and 0.55 < moved[:, -1].mean() < 0.85
-    assert (moved[:, 89] == moved[:, -1]).all(), "a change that the history does not show could not be forecast"
-    assert np.median([np.corrcoef(one[-10:, 1], values[-10:, 1])[0, 1] for one in changed[moved[:, -1]]]) > 0.99
+    hit, lasts = moved[:, :90].any(axis=1), moved[:, -1]
+    assert not moved[:, :45].any() and hit.mean() == pytest.approx(0.7, abs=0.1)
+    assert lasts[hit].mean() == pytest.approx(0.5, abs=0.1)
+    assert not lasts[~hit].any(), "a lasting change that the history does not show could not be forecast"
+    assert np.median([np.corrcoef(one[-10:, 1], values[-10:, 1])[0, 1] for one in changed[lasts]]) > 0.99

@@ -19,6 +19,7 @@ class Inputs(NamedTuple):
     overview: Array  # (channel, feature): of each history
     latest: Array  # (time, channel): their last few steps, through which one channel can lead another
     cells: Array  # (lead, channel, feature): the linear forecast, and the simple ones behind it
+    moves: Array  # (lead, channel, kind): from the linear forecast to the simple ones
     origin: Array  # (feature,): covariates up to the first lead
     ahead: Array  # (lead, feature): those known in advance
 
@@ -31,7 +32,7 @@ class Correction(nn.Module):
 
     @nn.compact
     def __call__(self, inputs: Inputs) -> tuple[Array, Array]:
-        overview, latest, cells, covariates, ahead = inputs
+        overview, latest, cells, moves, covariates, ahead = inputs
         horizon, channels, _ = cells.shape
         drop = Dropout(self.dropout)
         is_mixed = 1 < channels <= _MOST_MIXED_CHANNELS
@@ -41,9 +42,8 @@ class Correction(nn.Module):
         codes = nn.tanh(Dense(_CODE_WIDTH)(drop(overview)))  # what each channel tells the others
         heard = [jnp.broadcast_to(codes.mean(axis=0), codes.shape)]
         if is_mixed:
-            heard += list(
-                self.param("hearing", nn.initializers.zeros, (2, channels, channels)) @ codes * 3 / channels**0.5
-            )
+            hearing = self.param("hearing", nn.initializers.zeros, (2, channels, channels))
+            heard += list(hearing @ codes * 3 / channels**0.5)
         own = jnp.hstack([overview, mixes, *heard])
         hidden = Dense(self.width)(own) + self.param("channel", nn.initializers.zeros, (channels, self.width))
         hidden += Dense(self.width, use_bias=False, fan_in=own.shape[1])(covariates)
@@ -59,4 +59,6 @@ class Correction(nn.Module):
         cell = nn.relu(cell) * gains
         slopes = Dense(SEGMENTS, "zero", zero_bias=True, features_first=True)(cell.reshape(-1, _CELL_WIDTH).T)
         change = jnp.moveaxis(by_lead + Dense(3, "zero", use_bias=False)(cell), -1, 0)
+        gates = Dense(moves.shape[-1], "zero", zero_bias=True)(cell)
+        change = change.at[0].add((gates * moves).sum(axis=-1) / moves.shape[-1] ** 0.5)
         return change, 3 * slopes.reshape(-1, horizon, channels)

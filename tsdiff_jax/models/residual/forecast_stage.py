@@ -32,7 +32,6 @@ _PAST_CANDIDATES = 8  # steps times columns, that the regression reads
 _LARGEST_INPUT = 10.0
 _WILDEST = 4.0  # of a standardised error
 _USUAL_UNREST = 0.15
-_MADE_UP_SHARE = 0.5
 
 
 class _Linear(NamedTuple):
@@ -47,7 +46,6 @@ class _Example(NamedTuple):
     linear: _Linear
     truth: Array
     scored: Array
-    made_up: Array
 
 
 @dataclass(frozen=True)
@@ -114,8 +112,9 @@ class LearnedForecast:
     def guess(self, params: Params, window: Window) -> ForecastGuess:
         linear = self._linear(params["first_stage"], window)
         marginals, typical = self._marginals(params, linear), params["first_stage"]["typical_error"]
-        spreads = jnp.log(marginals.below / typical), jnp.log(marginals.above / typical)
-        features = 3 * jnp.tanh(jnp.dstack([*spreads, linear.inputs.cells[..., :2]]) / 3)
+        # The denoiser sees only which leads are calm. Shown more, it draws wildly in a window unlike any in training.
+        spreads = jnp.log(jnp.dstack([marginals.below, marginals.above]))
+        features = jnp.tanh(spreads - spreads.mean(axis=0))
         weight = evidence_weight((marginals.below + marginals.above) / 2, typical)
         return ForecastGuess(
             marginals, params["first_stage"]["correlation"], features, weight, params["first_stage"]["stretch"]
@@ -132,18 +131,22 @@ class LearnedForecast:
     def _correcting(self) -> Descent:
         return Descent(self._pinball_loss, ("correction",), prepare=self._example, cells=6 * self.cells, decay=10.0)
 
+    @property
+    def _made_up_share(self) -> float:
+        """The more forecasts that share no error a table holds, the less it needs made-up ones."""
+        return 0.6 / (1 + (self.rows / self.horizon / 700) ** 2)
+
     def _example(self, params: Params, window: Window, number: Array) -> _Example:
         choice_key, upset_key = jax.random.split(jax.random.key(number))
-        made_up = jax.random.bernoulli(choice_key, _MADE_UP_SHARE)
-        window = window.replace(values=jnp.where(made_up, upset(upset_key, window, self.horizon), window.values))
+        made_up = jax.random.bernoulli(choice_key, self._made_up_share)
+        changed = upset(upset_key, window, self.horizon, cycle=(*self.seasons, self.horizon)[0])
+        window = window.replace(values=jnp.where(made_up, changed, window.values))
         linear = self._linear(params["first_stage"], window, made_up * 1.0)
-        return _Example(linear, window.truth[-self.horizon :], window.scored[-self.horizon :], made_up)
+        return _Example(linear, window.truth[-self.horizon :], window.scored[-self.horizon :])
 
     def _pinball_loss(self, params: Params, key: Array, example: _Example, *, training: bool = True) -> Array:
-        """Only real windows count in validation."""
         marginals = self._marginals(params, example.linear, key if training else None)
-        losses = marginals.pinball(example.truth) / params["first_stage"]["typical_error"]
-        return masked_mean(losses, example.scored) * (1 if training else (1 - example.made_up) / (1 - _MADE_UP_SHARE))
+        return masked_mean(marginals.pinball(example.truth) / params["first_stage"]["typical_error"], example.scored)
 
     def _summarise(self, fitted: Params, window: Window) -> tuple[Summary, Array]:
         """Return the summary of the history without the known covariates' effect, and the baseline."""
@@ -176,20 +179,21 @@ class LearnedForecast:
         move = (candidates * fitted["move"]).sum(axis=-1)
         log_spread = (volatility * fitted["spread"]).sum(axis=-1) + fitted["spread_offset"]
         # The network answers in units of the spread, which for a regular series is far below the scale.
-        alternatives = jnp.dstack([summary.seasonal - move[..., None], summary.moves]) / jnp.exp(log_spread)[..., None]
+        to_seasonal, spread = summary.seasonal - move[..., None], jnp.exp(log_spread)[..., None]
         cells = [
             move - candidates[..., 0],
             log_spread,
             move,
-            jnp.arcsinh(alternatives) / 2,
+            jnp.arcsinh(jnp.dstack([to_seasonal, summary.moves]) / spread) / 2,
             summary.seasonal_spreads - log_spread[..., None],
         ]
+        moves = jnp.dstack([to_seasonal, -move]) / spread / 2
         ahead = covariate_features(window.replace(past=None))[-horizon:]
         past = covariate_features(window.replace(known=None, static=None))[:-horizon]
         origin = jnp.concatenate([ahead[0], last_steps(past, min(_PAST_STEPS, self.history)).ravel()])
         # The network is told which windows are made up, so that they do not teach it that upsets are common.
         origin, ahead = jnp.append(origin * (1 - made_up), made_up), ahead * (1 - made_up)
-        inputs = Inputs(summary.overview, summary.latest, jnp.dstack(cells), origin, ahead)
+        inputs = Inputs(summary.overview, summary.latest, jnp.dstack(cells), moves, origin, ahead)
         inputs = jax.tree.map(lambda part: jnp.clip(part, -_LARGEST_INPUT, _LARGEST_INPUT), inputs)
         # An upset of all channels, such as a holiday, is too rare to be learned from, so its effect is set.
         log_spread += jnp.maximum(summary.unrest - _USUAL_UNREST, 0)

@@ -69,8 +69,9 @@ def summarise(
         if season == cycle:
             by_phase = jnp.sqrt(variances[0] + 0.1 * variances[0].mean(axis=0) + _SMALLEST)
             moves.append(_swing_moves(cycles, seen, profiles[-1], phases))
+        anomalies = anomalies.reshape(-1, channels)[-length:]
         # An anomaly in a lively phase, such as the evening, says less about a calm one.
-        relative = (anomalies.reshape(-1, channels)[-length:]) / by_phase[np.arange(-length, 0) % cycle]
+        relative = anomalies / by_phase[np.arange(-length, 0) % cycle]
         moves.append(_average(fading[:3], relative, observed, 0.0)[:, None] * by_phase[np.arange(horizon) % cycle])
         if season == cycle and len(cycles) > 3:
             found = find_analogues(cycles[-MOST_CYCLES:], seen[-MOST_CYCLES:], profiles[-1], min(horizon, season))
@@ -78,7 +79,6 @@ def summarise(
             by_lead.append(centres)
             spreads_by_lead.append((below + above) ** 2)
             ranges += [centres[: len(below)] - 3 * below, centres[: len(above)] + 3 * above]
-        anomalies = anomalies.reshape(-1, channels)[-length:]
         recent = _average(np.vstack([_fading(length, (0.1,)), fading]), anomalies, observed, 0.0)
         steady.append(recent)
         if channels > 1:  # what all channels share tends to last longer than what one shows alone
