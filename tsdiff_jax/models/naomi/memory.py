@@ -30,11 +30,11 @@ class Recalled(NamedTuple):
     def bends(self, step: Array, left: Neighbour, right: Neighbour) -> Array:
         """Return how far each mean lies, at `step`, from its own line between the places of two neighbours."""
         steps, channels = self.mean.shape[1:]
-        sides = (
+        before, after = (
             side._replace(value=self.mean[:, jnp.clip(step + sign * side.distance, 0, steps - 1), np.arange(channels)])
             for sign, side in ((-1, left), (1, right))
         )
-        return self.mean[:, step] - line_between(*sides)[0]
+        return self.mean[:, step] - line_between(before, after)[0]
 
 
 def empty_memory(values: int, window: Window) -> Params:

@@ -114,7 +114,7 @@ class NAOMI:
 
     def stages(self) -> tuple[Stage, ...]:
         keeping = [ClosedForm(self._memorise, 4 * self.memory)] * bool(self.memory)  # draws repeat, so it takes more
-        stages = ClosedForm(self._measure), *keeping, Descent(self.loss, ("network",))
+        stages: tuple[Stage, ...] = ClosedForm(self._measure), *keeping, Descent(self.loss, ("network",))
         if not self.stochastic:
             return *stages, Descent(self._free_running_loss, ("network",), share=1.0, pace=0.5)
         if not self.adversary:

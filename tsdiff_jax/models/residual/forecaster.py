@@ -19,7 +19,8 @@ from tsdiff_jax.models.residual.model import NORMAL_SIZE, Residual, View, typica
 from tsdiff_jax.models.residual.network import neighbours
 from tsdiff_jax.series import Window
 
-_STRETCHES = 0.85, 1.5
+# For the mean and for the rest. Training holds few totals, and the network partly learns them by heart.
+_STRETCHES = (1.0, 1.5), (0.85, 1.5)
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class ResidualForecaster(Residual):
         for axis in (1, 0):
             for part, alone in enumerate(np.eye(2, dtype=np.float32)):
                 sizes = [typical_size(stretch_along(axis, own, weight, alone), weight) or 1 for own in (real, drawn)]
-                stretch[axis, part] = np.clip(sizes[0] / sizes[1], *_STRETCHES)
+                stretch[axis, part] = np.clip(sizes[0] / sizes[1], *_STRETCHES[part])
             drawn = stretch_along(axis, drawn, weight, stretch[axis])
         # Errors in training can be too small, so they may reshape the draws but not narrow each cell's law.
         stretch[0] *= max(NORMAL_SIZE / (typical_size(drawn, weight) or NORMAL_SIZE), 1)
