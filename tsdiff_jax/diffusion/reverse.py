@@ -1,7 +1,7 @@
 """The reverse process: the one scan that runs every sampler for every model."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -65,23 +65,27 @@ def sample(
     if from_noise and sampler.corrected_start:
         weights.state[0] *= noise[0] / spread
         weights.estimate[0] = signal[1]
-    stochastic = bool(weights.fresh_noise.any())
+    stochastic, multistep = bool(weights.fresh_noise.any()), bool(weights.last_estimate.any())
 
-    def step(carry: tuple[Array, Array], row: tuple[Level, StepWeights]) -> tuple[tuple[Array, Array], Array | None]:
-        (state, last_estimate), (level, weight) = carry, row
+    def step(carry: tuple[Array, Array | None], row: tuple[Level, StepWeights, Array]) -> tuple[Any, Array | None]:
+        (state, last_estimate), (level, weight, step_key) = carry, row
         output = denoiser(state, level)
         estimate = output.clean if isinstance(output, Estimate) else output
         if estimate.shape != state.shape:
             raise ValueError(f"The denoiser returned shape {estimate.shape} for an input of shape {state.shape}.")
-        moved = weight.state * state + weight.estimate * estimate + weight.last_estimate * last_estimate
-        fresh = jax.random.normal(jax.random.fold_in(noise_key, level.number), state.shape, state.dtype)
+        moved = weight.state * state + weight.estimate * estimate
+        if last_estimate is not None:
+            moved, last_estimate = moved + weight.last_estimate * last_estimate, estimate.astype(state.dtype)
+        fresh = jax.random.normal(step_key, state.shape, state.dtype)
         if isinstance(output, Estimate) and sampler.takes_variance:
             # The law of total variance (Bao et al. 2022), which holds on any grid.
             moved += jnp.sqrt(weight.fresh_noise**2 + weight.estimate**2 * output.variance) * fresh
         elif stochastic:
             moved += weight.fresh_noise * fresh
-        return (moved.astype(state.dtype), estimate.astype(state.dtype)), moved if return_path else None
+        return (moved.astype(state.dtype), last_estimate), moved if return_path else None
 
-    rows = schedule.level(numbers), jax.tree.map(jnp.asarray, weights)
-    (final, _), path = jax.lax.scan(step, (start, jnp.zeros_like(start)), rows)
+    # Whatever the loop carries or derives for itself costs a GPU one more launch at each step.
+    step_keys = jax.vmap(jax.random.fold_in, (None, 0))(noise_key, numbers)
+    rows = schedule.level(numbers), jax.tree.map(jnp.asarray, weights), step_keys
+    (final, _), path = jax.lax.scan(step, (start, jnp.zeros_like(start) if multistep else None), rows)
     return final if path is None else jnp.concatenate([start[None], path])

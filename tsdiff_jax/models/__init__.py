@@ -27,6 +27,7 @@ from tsdiff_jax.models.gpd.predictors import STGCN, STID, GraphWaveNet
 from tsdiff_jax.models.inputs import covariate_features
 from tsdiff_jax.models.likelihood import log_likelihood
 from tsdiff_jax.models.naomi.model import NAOMI
+from tsdiff_jax.models.precision import MixedPrecision, in_own_precision, precision_for, precision_of, with_precision
 from tsdiff_jax.models.residual.copula import Copula
 from tsdiff_jax.models.residual.forecast_stage import LearnedForecast
 from tsdiff_jax.models.residual.forecaster import ResidualForecaster
@@ -63,6 +64,7 @@ __all__ = [
     "HiddenState",
     "Interpolation",
     "LearnedForecast",
+    "MixedPrecision",
     "Model",
     "Params",
     "RefinedConditional",
@@ -79,7 +81,11 @@ __all__ = [
     "export_sampler",
     "footprint_of",
     "import_csdi",
+    "in_own_precision",
     "log_likelihood",
+    "precision_for",
+    "precision_of",
     "sample_paths",
     "stages_of",
+    "with_precision",
 ]

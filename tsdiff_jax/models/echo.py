@@ -37,7 +37,8 @@ class _Head(nn.Module):
 
     @nn.compact
     def __call__(self, features: Array) -> Array:
-        return Dense(3, "zero", zero_bias=True)(nn.relu(Dense(12)(features))) + Dense(3, "zero", False)(features)
+        bent = Dense(3, "zero", zero_bias=True, exact=True)(nn.relu(Dense(12)(features)))
+        return bent + Dense(3, "zero", use_bias=False, exact=True)(features)
 
 
 @dataclass(frozen=True)

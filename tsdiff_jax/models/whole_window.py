@@ -11,10 +11,11 @@ from tsdiff_jax.diffusion import Denoiser, Network, Process, Sampler
 from tsdiff_jax.models.contract import Descent, Params, Stage
 from tsdiff_jax.models.first_stage import LARGEST_RESIDUAL, FirstStage, Guess, Standardiser, add_first_stage
 from tsdiff_jax.models.inputs import check_inputs, record_inputs
+from tsdiff_jax.models.precision import MixedPrecision, in_own_precision
 from tsdiff_jax.series import Window
 
 
-class WholeWindowDiffusion(ABC):
+class WholeWindowDiffusion(MixedPrecision, ABC):
     """The base of a diffusion model. A frozen dataclass with these two fields adds `init` and `network`.
 
     `init` returns `init_first_stage(...)` and, under "network", the weights that gradients move.
@@ -30,6 +31,7 @@ class WholeWindowDiffusion(ABC):
     def learned_cells(self, window: Window) -> Array:
         return window.scored
 
+    @in_own_precision
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
         truth_key, noise_key = jax.random.split(key)
         guess, clean = self.lesson(params, truth_key, window)
@@ -47,6 +49,7 @@ class WholeWindowDiffusion(ABC):
     def decode(self, params: Params, window: Window, clean: Array) -> Array:
         return window.complete(self.guess(params, window).decode(clean))
 
+    @in_own_precision
     def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
         guess = self.guess(params, window)
         denoiser = self.process.denoiser(self.network(params, window, guess))

@@ -5,61 +5,68 @@ vector registers only along the positions.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from tsdiff_jax import parallel
+from tsdiff_jax.nn.fused_attention import attend_fused, can_fuse
 from tsdiff_jax.nn.layers import Dense, Dropout, Start, gelu, layer_norm
-from tsdiff_jax.nn.products import current_precision, product
+from tsdiff_jax.nn.products import keep_precision, product, to_activation
 
 _HIDDEN_SCORE = -1e30
 
 
 def attend(
-    query: Array, key: Array, value: Array, visible: Array | None = None, thin: Callable[[Array], Array] | None = None
+    query: Array,
+    key: Array,
+    value: Array,
+    visible: Array | None = None,
+    thin: Callable[[Array], Array] | None = None,
+    *,
+    training: bool = False,
 ) -> Array:
-    """Softmax attention over the `visible` key positions. `thin` is dropout on the weights."""
-    if thin is None and _can_fuse(query):
-        return attend_fused(query, key, value, visible, "cudnn")
+    """Return softmax attention over the `visible` key positions. `thin` is dropout on the weights.
+
+    Compiled for CUDA in bfloat16, it is cuDNN's kernel. So is its gradient if `training`, but there is then no forward
+    derivative. Otherwise derivatives of any kind go through the plain form.
+    """
+    query, key, value = (to_activation(part) for part in (query, key, value))
+    if thin and query.dtype == jnp.bfloat16:
+        # A fused kernel never shows its weights. Dropping a head's key for all queries gives each query the same law.
+        value, thin = value * thin(jnp.ones_like(value[..., :1, :])), None
+    if thin or not can_fuse(query):
+        return _attend_plainly(query, key, value, visible, thin)
+    plain = keep_precision(_attend_plainly)
+
+    def on_target(*inputs: Array | None) -> Array:
+        return jax.lax.platform_dependent(*inputs, cuda=attend_fused, default=plain)
+
+    return (on_target if training else parallel.with_derivative_of(plain, on_target))(query, key, value, visible)
+
+
+def _attend_plainly(
+    query: Array, key: Array, value: Array, visible: Array | None, thin: Callable[[Array], Array] | None = None
+) -> Array:
     # With one batch axis and no transposed operand, XLA's CPU backend runs both products and the softmax as one kernel.
     shape, parts = query.shape, (query * query.shape[-2] ** -0.5, key.mT, value)
     query, key, value = (jax.lax.collapse(part, 0, -2) for part in parts)
-    scores = product("bkw,bwq->bkq", key, query)
+    scores = product("bkw,bwq->bkq", key, query, exact=True)
     if visible is not None:
         scores += jnp.where(visible, 0, _HIDDEN_SCORE)[:, None]
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-2, keepdims=True)))
-    mixed = product("bwk,bkq->bwq", value, thin(weights) if thin else weights)
-    return (mixed / weights.sum(axis=-2, keepdims=True)).reshape(shape)  # dividing last touches far fewer numbers
-
-
-def attend_fused(query: Array, key: Array, value: Array, visible: Array | None, implementation: Any) -> Array:
-    """`attend` through JAX's own kernel, in bfloat16."""
-    parts = [
-        jnp.moveaxis(part.reshape(-1, *part.shape[-3:]), -1, 1).astype(jnp.bfloat16) for part in (query, key, value)
-    ]
-    mask = None if visible is None else jnp.broadcast_to(visible, (1, 1, query.shape[-1], len(visible)))
-    mixed = jax.nn.dot_product_attention(parts[0], parts[1], parts[2], mask=mask, implementation=implementation)
-    return jnp.moveaxis(mixed, 1, -1).reshape(query.shape).astype(query.dtype)
-
-
-def _can_fuse(query: Array) -> bool:
-    """cuDNN's kernel needs an Ampere or a later GPU, half precision, and sizes that it tiles."""
-    if current_precision() != "bfloat16" or jax.default_backend() != "gpu":
-        return False
-    capability = str(getattr(jax.local_devices()[0], "compute_capability", ""))
-    width, positions = query.shape[-2:]
-    return capability.startswith(("8.", "9.", "10.", "12.")) and width % 8 == 0 and width <= 128 and positions % 2 == 0
+    mixed = product("bwk,bkq->bwq", value, thin(weights) if thin else weights, exact=True)
+    return to_activation(mixed / weights.sum(axis=-2, keepdims=True)).reshape(shape)  # dividing last touches less
 
 
 def attend_linearly(query: Array, key: Array, value: Array, visible: Array | None = None) -> Array:
     """Attention whose cost is linear in the positions (Shen et al. 2021)."""
     if visible is not None:
         key = jnp.where(visible, key, _HIDDEN_SCORE)
-    summary = jnp.einsum("...wk,...vk->...vw", nn.softmax(key, axis=-1), value)
-    return summary @ nn.softmax(query, axis=-2) * query.shape[-2] ** -0.5
+    summary = product("...wk,...vk->...vw", nn.softmax(key.astype(float), axis=-1), value)
+    return product("...vw,...wq->...vq", summary, nn.softmax(query.astype(float), axis=-2)) * query.shape[-2] ** -0.5
 
 
 class SelfAttention(nn.Module):
@@ -80,8 +87,9 @@ class SelfAttention(nn.Module):
             return jnp.moveaxis(flat.reshape(*x.shape[:-1], self.heads, -1), self.axis, -1)
 
         parts = project("query"), project("key"), project("value")
-        thin = Dropout(self.dropout) if self.dropout and self.has_rng("dropout") else None
-        mixed = attend_linearly(*parts, visible) if self.linear else attend(*parts, visible, thin)
+        training = self.has_rng("dropout")
+        thin = Dropout(self.dropout) if self.dropout and training else None
+        mixed = attend_linearly(*parts, visible) if self.linear else attend(*parts, visible, thin, training=training)
         return Dense(width, zero_bias=not self.linear, name="out")(jnp.moveaxis(mixed, -1, self.axis).reshape(x.shape))
 
 

@@ -1,5 +1,7 @@
 """Sinusoidal codes of noise levels and timestamps."""
 
+import functools
+
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
@@ -34,5 +36,6 @@ class LevelEmbedding(nn.Module):
 
     @nn.compact
     def __call__(self, codes: Array) -> Array:
-        embedded = nn.silu(Dense(self.hidden, name="second")(nn.silu(Dense(self.hidden, name="first")(codes))))
-        return Dense(self.blocks * self.width, name="blocks")(embedded).reshape(-1, self.blocks, self.width)
+        dense = functools.partial(Dense, exact=True)  # it runs once for all paths and levels
+        embedded = nn.silu(dense(self.hidden, name="second")(nn.silu(dense(self.hidden, name="first")(codes))))
+        return dense(self.blocks * self.width, name="blocks")(embedded).reshape(-1, self.blocks, self.width)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.nn.initializers import Initializer
 
-from tsdiff_jax.nn.products import product
+from tsdiff_jax.nn.products import product, to_activation
 
 Start = Literal["default", "he", "zero", "attention"]
 
@@ -24,10 +24,13 @@ def symmetric_uniform(bound: float) -> Initializer:
 
 
 class Dense(nn.Module):
-    """An affine map over the last axis, or over the first of a `(features, positions)` array.
+    """An affine map over the last axis, or over the first if `features_first`.
 
     `start` names the weights' initial law: "default" is U(±1/√fan_in), "he" is N(0, 2/fan_in). Biases start
     as "default", unless `zero_bias`. `fan_in` overrides the input width, for one piece of a split layer.
+
+    In bfloat16 it rounds its input and its result. An `exact` layer rounds neither, which suits a network's first and
+    last ones.
     """
 
     width: int
@@ -36,10 +39,16 @@ class Dense(nn.Module):
     zero_bias: bool = False
     fan_in: int | None = None
     features_first: bool = False
+    exact: bool = False
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        inputs = x.shape[0 if self.features_first else -1]
+        kernel, bias = self.weights(x.shape[0 if self.features_first else -1])
+        return affine(kernel, bias, x, features_first=self.features_first, exact=self.exact)
+
+    @nn.nowrap
+    def weights(self, inputs: int) -> tuple[Array, Array | None]:
+        """Declare and return the kernel and the bias."""
         fan_in = self.fan_in or inputs
         default = symmetric_uniform(fan_in**-0.5)
         law = {
@@ -48,27 +57,48 @@ class Dense(nn.Module):
             "zero": nn.initializers.zeros,
             "attention": symmetric_uniform((1.5 / fan_in) ** 0.5),  # Xavier's, over stacked Q, K and V
         }[self.start]
-        kernel = self.param("kernel", law, (inputs, self.width))
-        y = product("io,ip->op", kernel, x) if self.features_first else product("...i,io->...o", x, kernel)
-        if not self.use_bias:
-            return y
-        bias = self.param("bias", nn.initializers.zeros if self.zero_bias else default, (self.width,))
-        return y + (bias[:, None] if self.features_first else bias)
+        kernel, bias_law = (
+            self.param("kernel", law, (inputs, self.width)),
+            nn.initializers.zeros if self.zero_bias else default,
+        )
+        return kernel, self.param("bias", bias_law, (self.width,)) if self.use_bias else None
 
 
-def layer_norm(x: Array, name: str | None = None) -> Array:
-    """Normalise the last axis. Call it inside a compact method."""
-    return nn.LayerNorm(epsilon=1e-5, name=name)(x)
+def affine(kernel: Array, bias: Array | None, x: Array, *, features_first: bool, exact: bool) -> Array:
+    """Return what a `Dense` layer with these weights and options returns."""
+    terms = ("io,i...->o...", kernel, x) if features_first else ("...i,io->...o", x, kernel)
+    y = jnp.einsum(*terms) if exact and x.dtype != jnp.bfloat16 else product(*terms, exact=exact)
+    if bias is None:
+        return y
+    if features_first:  # cuBLAS adds a bias along the last axis only, and would be handed this one broadcast in full
+        return (_widen(y) + bias.reshape(-1, *[1] * (y.ndim - 1))).astype(y.dtype)
+    return y + bias.astype(y.dtype)
+
+
+def layer_norm(x: Array, name: str | None = None, axis: int = -1) -> Array:
+    """Normalise an axis, with its sums in float32. Call it inside a compact method."""
+    return to_activation(nn.LayerNorm(epsilon=1e-5, reduction_axes=axis, feature_axes=axis, name=name)(x))
 
 
 def gelu(x: Array) -> Array:
     """The exact GELU. On a CPU this takes half the time of `jax.nn.gelu(approximate=False)`."""
-    return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
+    wide = _widen(x)
+    return (0.5 * wide * (1 + jax.lax.erf(wide * 0.5**0.5))).astype(x.dtype)
 
 
 def gated(gate: Array, content: Array) -> Array:
     """Return sigmoid(gate) · tanh(content), WaveNet's unit. A tanh is cheaper than a sigmoid."""
-    return (0.5 + 0.5 * jnp.tanh(0.5 * gate)) * jnp.tanh(content)
+    return ((0.5 + 0.5 * jnp.tanh(0.5 * _widen(gate))) * jnp.tanh(_widen(content))).astype(content.dtype)
+
+
+def merge_residual(x: Array, residual: Array) -> Array:
+    """Return (x + residual) / √2, rounded once."""
+    return to_activation((_widen(x) + residual) * 0.5**0.5)
+
+
+def _widen(x: Array) -> Array:
+    """In bfloat16, constants would be rounded and 1 + tanh(x) would cancel. The float32 values stay in registers."""
+    return x.astype(jnp.promote_types(x.dtype, jnp.float32))
 
 
 class Dropout(nn.Module):
@@ -92,7 +122,7 @@ class Dropout(nn.Module):
 
 
 class MLP(nn.Module):
-    """Dense layers of these `widths`, with the `activation` between them."""
+    """Dense layers of these `widths`, with the `activation` between them. The last is not rounded."""
 
     widths: tuple[int, ...]
     activation: Callable[[Array], Array] = nn.relu
@@ -100,5 +130,6 @@ class MLP(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         for number, width in enumerate(self.widths):
-            x = Dense(width, "he" if number < len(self.widths) - 1 else "default")(self.activation(x) if number else x)
+            is_last = number == len(self.widths) - 1
+            x = Dense(width, "default" if is_last else "he", exact=is_last)(self.activation(x) if number else x)
         return x

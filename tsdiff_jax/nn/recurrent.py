@@ -10,6 +10,7 @@ from jax import Array
 from tsdiff_jax.nn.attention import attend, feed_forward
 from tsdiff_jax.nn.codes import time_codes
 from tsdiff_jax.nn.layers import Dense, Dropout, layer_norm, symmetric_uniform
+from tsdiff_jax.nn.products import activation_dtype, product
 
 EncoderKind = Literal["gru", "lstm", "transformer"]
 _HEADS = 4
@@ -29,15 +30,15 @@ class GRU(nn.Module):
         kernel = self.param("recurrent", symmetric_uniform(self.width**-0.5), (self.width, 3 * self.width))
 
         def step(state: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-            state = jnp.where(row[1], gru_update(state, row[0], state @ kernel), state)
+            state = jnp.where(row[1], gru_update(state, row[0], product("i,io->o", state, kernel)), state)
             return state, state
 
-        return jax.lax.scan(step, jnp.zeros_like(driven[0, : self.width]), (driven, valid))[1]
+        return jax.lax.scan(step, jnp.zeros_like(driven[0, : self.width], kernel.dtype), (driven, valid))[1]
 
 
 def gru_update(state: Array, from_input: Array, from_state: Array) -> Array:
     """Return a GRU's next state, given both products. Each holds the reset gate, the update gate and the content."""
-    width = state.shape[-1]
+    width, from_input = state.shape[-1], from_input.astype(state.dtype)
     reset, keep = jnp.split(jax.nn.sigmoid(from_input[..., :-width] + from_state[..., :-width]), 2, axis=-1)
     return keep * state + (1 - keep) * jnp.tanh(from_input[..., -width:] + reset * from_state[..., -width:])
 
@@ -88,4 +89,6 @@ class StepEncoder(nn.Module):
             return CausalTransformerCell(self.width, name=name)
         law = symmetric_uniform(self.width**-0.5)
         cell = nn.GRUCell if self.kind == "gru" else nn.OptimizedLSTMCell
-        return cell(self.width, kernel_init=law, recurrent_kernel_init=law, bias_init=law, name=name)
+        return cell(
+            self.width, kernel_init=law, recurrent_kernel_init=law, bias_init=law, dtype=activation_dtype(), name=name
+        )

@@ -1,6 +1,7 @@
 """The S4 layer (Gu et al. 2022, arXiv:2111.00396). Sequences are `(time, ..., feature)`."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -11,6 +12,10 @@ from jax import Array
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.nn.hippo import Modes, diagonal_modes, legs_modes
 from tsdiff_jax.nn.layers import Dense, gelu, layer_norm
+from tsdiff_jax.nn.products import product, to_activation
+
+# An FFT uses no tensor cores and writes wide buffers of twice the length, but the matrices grow as its square.
+LONGEST_TOEPLITZ = 256
 
 
 def advance(modes: Modes, step_sizes: np.ndarray, state: Array, inputs: Array | float) -> Array:
@@ -41,11 +46,44 @@ def kernel(modes: Modes, step_sizes: np.ndarray, readout: Array, length: int) ->
     return 2 * jnp.einsum("lfm,...fm->...fl", states, parts, precision="highest")
 
 
-def convolve(sequence: Array, spectrum: Array) -> Array:
-    """Apply a `(feature, frequency)` spectrum from `S4.spectrum` along the first axis."""
-    length = len(sequence)
-    transformed = jnp.fft.rfft(jnp.moveaxis(sequence, 0, -1), 2 * length) * spectrum
-    return jnp.moveaxis(jnp.fft.irfft(transformed, 2 * length)[..., :length], -1, 0)
+class Filter(NamedTuple):
+    """A two-sided filter for each feature, in both forms that `convolve` may want. The compiler drops the other.
+
+    Attributes:
+        taps: `(feature, 2 · length)`: lags from 0 upwards, and then from -length to -1.
+        spectrum: their real Fourier transform.
+    """
+
+    taps: Array
+    spectrum: Array
+
+    @classmethod
+    def zeros(cls, *shape: int, length: int) -> "Filter":
+        return cls(jnp.zeros((*shape, 2 * length)), jnp.zeros((*shape, length + 1), complex))
+
+
+def convolve(sequence: Array, filters: Filter) -> Array:
+    """Filter a `(feature, ..., time)` sequence: by a Toeplitz product if it is short, and otherwise by FFT."""
+    length, rows = sequence.shape[-1], math.prod(sequence.shape[1:-1])
+    if length > LONGEST_TOEPLITZ:
+        return _by_fft(sequence, filters)
+    # A CPU gains only where enough sequences share each matrix.
+    shared = not jax.export.is_symbolic_dim(rows) and length <= min(5 * rows, LONGEST_TOEPLITZ // 2)
+    return jax.lax.platform_dependent(sequence, filters, cpu=_by_toeplitz if shared else _by_fft, default=_by_toeplitz)
+
+
+def _by_fft(sequence: Array, filters: Filter) -> Array:
+    length, spectrum = sequence.shape[-1], jnp.expand_dims(filters.spectrum, range(1, sequence.ndim - 1))
+    transformed = jnp.fft.rfft(sequence.astype(filters.taps.dtype), 2 * length) * spectrum
+    return to_activation(jnp.fft.irfft(transformed, 2 * length)[..., :length])
+
+
+def _by_toeplitz(sequence: Array, filters: Filter) -> Array:
+    # Rows one shorter than the taps each start one lag earlier. Unlike a gather, this has no scatter for a gradient.
+    length = sequence.shape[-1]
+    repeated = jnp.tile(to_activation(filters.taps), length)[:, : length * (2 * length - 1)]
+    matrices = repeated.reshape(-1, length, 2 * length - 1)[..., :length]
+    return product("f...s,fst->f...t", sequence, matrices)
 
 
 class S4(nn.Module):
@@ -69,13 +107,14 @@ class S4(nn.Module):
         self.skip = self.param("skip", nn.initializers.normal(1.0), (self.features,))
 
     def __call__(self, sequence: Array) -> Array:
-        return convolve(sequence, self.spectrum(len(sequence)))
+        return convolve(sequence.swapaxes(0, -1), self.filter(len(sequence))).swapaxes(0, -1)
 
-    def spectrum(self, length: int) -> Array:
+    def filter(self, length: int) -> Filter:
         """Return all that `convolve` needs. It depends on the weights alone, so build it once for many calls."""
         taps = kernel(*self._system(), self._complex_readout(), length)
         ahead = taps[1, :, ::-1] if self.bidirectional else jnp.zeros_like(taps[0])
-        return jnp.fft.rfft(jnp.hstack([taps[0], ahead])) + self.skip[:, None]
+        both = jnp.hstack([taps[0, :, :1] + self.skip[:, None], taps[0, :, 1:], ahead])
+        return Filter(both, jnp.fft.rfft(both))
 
     def step(self, state: Array | None, inputs: Array) -> tuple[Array, Array]:
         """Stream one `(feature,)` step of a causal layer, and return the state and the output. Start from None."""
@@ -88,12 +127,12 @@ class S4(nn.Module):
     @nn.nowrap
     def init_stack(self, key: Array, count: int) -> Any:
         """Return the variables of `count` layers, stacked."""
-        return jax.vmap(lambda key: self.init(key, 1, method=S4.spectrum))(jax.random.split(key, count))
+        return jax.vmap(lambda key: self.init(key, 1, method=S4.filter))(jax.random.split(key, count))
 
     @nn.nowrap
-    def spectra(self, stacked_params: Any, length: int) -> Any:
-        """Return the spectrum of each layer in a stack. They share their states, so one scan serves them all."""
-        return jax.vmap(lambda own: self.apply({"params": own}, length, method=S4.spectrum))(stacked_params)
+    def filters(self, stacked_params: Any, length: int) -> Any:
+        """Return the filter of each layer in a stack. They share their states, so one scan serves them all."""
+        return jax.vmap(lambda own: self.apply({"params": own}, length, method=S4.filter))(stacked_params)
 
     def _system(self) -> tuple[Modes, np.ndarray]:
         modes = diagonal_modes(self.state_size) if self.diagonal else legs_modes(self.state_size)[0]
@@ -104,9 +143,16 @@ class S4(nn.Module):
 
 
 class S4Block(nn.Module):
-    """A filter from `S4.spectrum`, a mix of the features and a norm. Steps that are not `live` are not read."""
+    """A filter from `S4.filter`, a mix of the features and a norm. Steps that are not `live` are not read.
+
+    With `features_first` it takes `(feature, ..., time)`, which is the filter's own layout.
+    """
+
+    features_first: bool = False
 
     @nn.compact
-    def __call__(self, x: Array, live: Array, spectrum: Array) -> Array:
-        filtered = convolve(jnp.where(live.reshape(-1, *[1] * (x.ndim - 1)), x, 0), spectrum)
-        return layer_norm(x + Dense(x.shape[-1], name="mix")(gelu(filtered)), "norm")
+    def __call__(self, x: Array, live: Array, filters: Filter) -> Array:
+        axis = 0 if self.features_first else -1
+        filtered = convolve(jnp.where(live, x.swapaxes(0, axis), 0), filters).swapaxes(0, axis)
+        mixed = Dense(x.shape[axis], features_first=self.features_first, name="mix")(gelu(filtered))
+        return layer_norm(x + mixed, "norm", axis)

@@ -1,6 +1,13 @@
 """Meshes, chunk sizes and batching rules."""
 
-from tsdiff_jax.parallel.batching import folding, one_at_a_time, varying_like, vmap_or_call
+from tsdiff_jax.parallel.batching import (
+    fold_vmap,
+    folding,
+    one_at_a_time,
+    varying_like,
+    vmap_or_call,
+    with_derivative_of,
+)
 from tsdiff_jax.parallel.devices import (
     AXIS,
     as_accelerator,
@@ -8,6 +15,9 @@ from tsdiff_jax.parallel.devices import (
     chunk_size,
     compile_for_device,
     compile_for_one_use,
+    fills_cache,
+    gpus_have_bfloat16,
+    has_bfloat16,
     mesh,
     on_cpu,
     setup,
@@ -24,8 +34,12 @@ __all__ = [
     "chunk_size",
     "compile_for_device",
     "compile_for_one_use",
+    "fills_cache",
+    "fold_vmap",
     "folding",
     "gather",
+    "gpus_have_bfloat16",
+    "has_bfloat16",
     "is_first_host",
     "map_paths",
     "map_windows",
@@ -38,4 +52,5 @@ __all__ = [
     "varying_like",
     "vmap_or_call",
     "wait_for_all_hosts",
+    "with_derivative_of",
 ]

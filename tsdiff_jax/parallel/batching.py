@@ -1,16 +1,10 @@
-"""What `vmap` should do to a network on a CPU, where a leading batch axis is often the slowest layout.
-
-These wrappers change speed and memory only. Derivatives and accelerators get the plain function.
-"""
+"""Rules for `vmap`, for functions to which a new leading axis is the wrong layout. None changes a result."""
 
 from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax.custom_batching import custom_vmap
-
-from tsdiff_jax.parallel.devices import on_cpu
+from jax.custom_batching import custom_vmap, sequential_vmap
 
 
 def vmap_or_call(function: Callable[..., Any], *batches: Any) -> Any:
@@ -31,12 +25,22 @@ def varying_like(example: Any, tree: Any) -> Any:
 
 
 def one_at_a_time(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Make `vmap` loop over `function`, for a network whose single call already fills the cache."""
-    return _with_plain_derivative(function, jax.custom_batching.sequential_vmap(function))
+    """Make `vmap` loop over `function` on a CPU, where one call may fill the cache and batched LAPACK can hang."""
+
+    def on_target(*args: Any) -> Any:
+        traced_once = jax.jit(lambda *args: function(*args))
+        return jax.lax.platform_dependent(*args, cpu=sequential_vmap(traced_once), default=traced_once)
+
+    return with_derivative_of(function, on_target)
 
 
 def folding(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     """Make `vmap` lengthen the leading axis of `rows`, for a `function(shared, rows)` that maps over it."""
+    return with_derivative_of(function, fold_vmap(function))
+
+
+def fold_vmap(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Return `folding(function)` with no reverse derivative."""
     folded = custom_vmap(function)
 
     @folded.def_vmap
@@ -45,23 +49,17 @@ def folding(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
             axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, batched)
             output = jax.vmap(function, in_axes=tuple(axes))(shared, rows)
         else:
-            merged = jax.tree.map(
-                lambda leaf, is_batched: jax.lax.collapse(
-                    leaf if is_batched else jax.lax.broadcast(leaf, (size,)), 0, 2
-                ),
-                rows,
-                batched[1],
-            )
-            output = jax.tree.map(lambda leaf: jnp.reshape(leaf, (size, -1, *leaf.shape[1:])), folded(shared, merged))
+            rows = jax.tree.map(lambda leaf, has: leaf if has else jax.lax.broadcast(leaf, (size,)), rows, batched[1])
+            leading = jax.tree.leaves(rows)[0].shape[:2]
+            output = folded(shared, jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), rows))
+            output = jax.tree.map(lambda leaf: leaf.reshape(*leading, *leaf.shape[1:]), output)
         return output, jax.tree.map(lambda _: True, output)
 
-    return _with_plain_derivative(function, folded)
+    return folded
 
 
-def _with_plain_derivative(plain: Callable[..., Any], batchable: Callable[..., Any]) -> Callable[..., Any]:
-    # custom_vmap has no reverse mode, so derivatives must never reach it.
-    if not on_cpu():
-        return plain
-    wrapped = jax.custom_jvp(lambda *args: batchable(*args))
+def with_derivative_of(plain: Callable[..., Any], fast: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a function that runs `fast`, and that is `plain` under any derivative. The two must agree."""
+    wrapped = jax.custom_jvp(lambda *args: fast(*args))
     wrapped.defjvp(lambda primals, tangents: jax.jvp(plain, primals, tangents))
     return wrapped

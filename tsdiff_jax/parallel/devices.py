@@ -41,12 +41,25 @@ def setup(cache_dir: str | Path | None = None, *, hosts: str | None = None) -> N
 
 
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu" and not _pretending.value
+    """Tell whether work goes to a CPU by default. Kernels never ask: they follow the target of the compilation."""
+    device = jax.config.values["jax_default_device"] or jax.default_backend()
+    return getattr(device, "platform", device) == "cpu" and not _pretending.value
 
 
 def as_accelerator() -> AbstractContextManager[Any]:
-    """Return a context in which models are traced as for a GPU or a TPU, to lower or export them anywhere."""
+    """Return a context in which chunk sizes and the precision "auto" are an accelerator's, to compile for one."""
     return _pretending(True)
+
+
+def has_bfloat16() -> bool:
+    """Tell whether the default device is an accelerator that multiplies bfloat16 in hardware."""
+    return not on_cpu() and gpus_have_bfloat16()
+
+
+def gpus_have_bfloat16() -> bool:
+    """Tell whether no NVIDIA GPU at hand is older than Ampere, whose compute capability is 8.0."""
+    cards = [device for device in jax.local_devices() if "cuda" in device.client.platform_version]
+    return all(int(card.compute_capability.split(".")[0]) >= 8 for card in cards)
 
 
 def mesh(most: int | None = None) -> jax.sharding.Mesh:
@@ -62,6 +75,11 @@ def chunk_size(activation_bytes: int, *, gradients: bool = False) -> int:
         memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", _ASSUMED_MEMORY)
         budget = memory // (2 * _LIVE_ACTIVATIONS[gradients])
     return max(budget // activation_bytes, 1)
+
+
+def fills_cache(activation_bytes: int) -> bool:
+    """Tell whether a CPU's cache has no room for two activations of this size."""
+    return 2 * activation_bytes > _CACHE_BYTES
 
 
 def split_evenly(total: int, largest: int) -> tuple[int, int]:

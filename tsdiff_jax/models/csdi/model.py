@@ -1,6 +1,7 @@
 """CSDI: conditional score-based diffusion for imputation (Tashiro et al. 2021, arXiv:2107.03502)."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +17,9 @@ from tsdiff_jax.models.contract import Footprint, Params
 from tsdiff_jax.models.csdi.network import Backbone, Side, SideEncoder
 from tsdiff_jax.models.first_stage import FirstStage, Interpolation, Standardiser
 from tsdiff_jax.models.inputs import covariate_features
+from tsdiff_jax.models.precision import in_own_precision
 from tsdiff_jax.models.whole_window import WholeWindowDiffusion
-from tsdiff_jax.nn import S4, LevelEmbedding, level_codes, smooth_level_codes
+from tsdiff_jax.nn import S4, Filter, LevelEmbedding, keep_precision, level_codes, round_weights, smooth_level_codes
 from tsdiff_jax.series import Window
 
 
@@ -100,8 +102,8 @@ class CSDI(WholeWindowDiffusion):
         )
         biases, level_params = self._level_embedding().init_with_output(keys[2], params["level_codes"])
         cells = self._cells(window.shown, window.shown, window.observed, self.guess(params, window).features)
-        spectra = jnp.zeros((self.blocks, self.width, len(cells) + 1)) if self.state_size else None
-        backbone = self._backbone().init(keys[3], cells, biases[0], side, window.observed, window.live, spectra)
+        filters = Filter.zeros(self.blocks, self.width, length=len(cells)) if self.state_size else None
+        backbone = self._backbone().init(keys[3], cells, biases[0], side, window.observed, window.live, filters)
         parts = {"side": side_params, "level": level_params, "backbone": backbone}
         if self.state_size:
             parts["filters"] = S4(self.width, self.state_size).init_stack(jax.random.fold_in(key, 4), self.blocks)
@@ -110,6 +112,7 @@ class CSDI(WholeWindowDiffusion):
     def learned_cells(self, window: Window) -> Array:
         return window.scored if self.conditional else window.scored | window.observed
 
+    @in_own_precision
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
         noise_key, channel_key, dropout_key, truth_key = jax.random.split(key, 4)
         scored, (guess, clean) = self.learned_cells(window), self.lesson(params, truth_key, window)
@@ -120,6 +123,7 @@ class CSDI(WholeWindowDiffusion):
         network = self.network(params, window, guess, subset, dropout_key if training else None)
         return self.process.loss(noise_key, network, clean, scored)
 
+    @in_own_precision
     def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
         guess = self.guess(params, window)
         network = self.network(params, window, guess)
@@ -162,21 +166,22 @@ class CSDI(WholeWindowDiffusion):
         )
         codes = jax.lax.stop_gradient(params["level_codes"])
         biases: Any = self._level_embedding().apply({"params": weights["level"]}, codes)
-        run = functools.partial(self._run_backbone, dropout_key)
-        if dropout_key is None and parallel.chunk_size(self.footprint(window).sampling) == 1:
-            run = parallel.one_at_a_time(run)  # type: ignore[assignment]
-        live, spectra = window.live, None
+        run: Callable[..., Array] = functools.partial(self._run_backbone, dropout_key)
+        if dropout_key is None and parallel.fills_cache(self.footprint(window).sampling):
+            run = parallel.one_at_a_time(keep_precision(run))
+        live, filters, backbone = window.live, None, weights["backbone"]
+        backbone = round_weights(backbone) | {name: backbone[name] for name in ("input", "output")}
         if self.state_size:
-            spectra = S4(self.width, self.state_size).spectra(weights["filters"], len(live))
+            filters = S4(self.width, self.state_size).filters(weights["filters"], len(live))
 
         def network(noisy: Array, level: Level) -> Array | tuple[Array, Array]:
             cells = self._cells(noisy, shown, observed, features)
-            output = run(weights["backbone"], cells, biases[level.number], side, observed, live, spectra)
+            output = run(backbone, cells, biases[level.number], side, observed, live, filters)
             return (output[..., 0], output[..., 1]) if self.learned_variance else output[..., 0]
 
         return network
 
-    def _run_backbone(self, dropout_key: Array | None, weights: Params, *inputs: Array | Side | None) -> Any:
+    def _run_backbone(self, dropout_key: Array | None, weights: Params, *inputs: Array | Side | Filter | None) -> Any:
         rngs = None if dropout_key is None else {"dropout": dropout_key}
         return self._backbone().apply({"params": weights}, *inputs, rngs=rngs)
 

@@ -1,12 +1,24 @@
 """CSDI's network, split by what each part depends on so that sampling repeats as little as it can."""
 
+import operator
 from typing import NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tsdiff_jax.nn import Dense, LinearTransformerLayer, S4Block, TransformerLayer, gated, time_codes
+from tsdiff_jax.nn import (
+    Dense,
+    Filter,
+    LinearTransformerLayer,
+    S4Block,
+    TransformerLayer,
+    gated,
+    merge_residual,
+    time_codes,
+    to_activation,
+)
 
 
 class Side(NamedTuple):
@@ -38,7 +50,7 @@ class SideEncoder(nn.Module):
         fan_in = self.time_width + self.channel_width + self.conditional
 
         def project(name: str, features: Array, fan_in: int | None = fan_in) -> Array:
-            flat = Dense(self.places * self.width, "he", use_bias=name == "time", fan_in=fan_in, name=name)(features)
+            flat = Dense(self.places * self.width, "he", name == "time", fan_in=fan_in, exact=True, name=name)(features)
             return jnp.moveaxis(flat.reshape(-1, self.places, self.width), 1, 0)
 
         by_time = project("time", time_codes(times, self.time_width))
@@ -58,9 +70,9 @@ class Block(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: Array, live: Array, spectrum: Array | None, gate_side: Array, content_side: Array
+        self, x: Array, live: Array, filters: Filter | None, gate_side: Array, content_side: Array
     ) -> tuple[Array, Array]:
-        x = self._attention(0, "time")(x, live) if spectrum is None else S4Block(name="time")(x, live, spectrum)
+        x = self._attention(0, "time")(x, live) if filters is None else S4Block(name="time")(x, live, filters)
         if x.shape[1] > 1:
             x = self._attention(1, "channel")(x)
         width = x.shape[-1]
@@ -88,15 +100,16 @@ class Backbone(nn.Module):
 
     @nn.compact
     def __call__(
-        self, cells: Array, level_biases: Array, side: Side, observed: Array, live: Array, spectra: Array | None
+        self, cells: Array, level_biases: Array, side: Side, observed: Array, live: Array, filters: Filter | None
     ) -> Array:
-        x = Dense(self.width, "he", name="input")(cells)
-        x = nn.relu(x + side.at(-1, observed) if self.side_at_input else x)
+        x = Dense(self.width, "he", exact=True, name="input")(cells)
+        x = to_activation(nn.relu(x + side.at(-1, observed) if self.side_at_input else x))
         skips, kind = jnp.zeros_like(x), nn.remat(Block) if self.rematerialise else Block
         for number in range(self.blocks):
             block = kind(self.heads, self.linear_attention, self.dropout, name=f"block_{number}")
             sides = side.at(2 * number, observed), side.at(2 * number + 1, observed)
-            residual, skip = block(x + level_biases[number], live, None if spectra is None else spectra[number], *sides)
-            x, skips = (x + residual) * 0.5**0.5, skips + skip
+            own_filters = jax.tree.map(operator.itemgetter(number), filters)
+            residual, skip = block(to_activation(x + level_biases[number]), live, own_filters, *sides)
+            x, skips = merge_residual(x, residual), skips + skip
         hidden = nn.relu(Dense(self.width, "he", name="head")(skips * self.blocks**-0.5))
-        return Dense(self.outputs, "zero", name="output")(hidden)
+        return Dense(self.outputs, "zero", exact=True, name="output")(hidden)

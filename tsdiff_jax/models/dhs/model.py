@@ -18,6 +18,7 @@ from tsdiff_jax.models.dhs.noise import draw_noise, fit_noise, no_dependence
 from tsdiff_jax.models.dhs.state import FIRST, LAST, HiddenState, squash, time_features
 from tsdiff_jax.models.inputs import check_inputs, covariate_features, record_inputs
 from tsdiff_jax.models.marginals import Marginals
+from tsdiff_jax.models.precision import MixedPrecision, in_own_precision
 from tsdiff_jax.nn import Dense, Dropout
 from tsdiff_jax.series import Window, some_cells
 
@@ -35,22 +36,22 @@ class ValueHead(nn.Module):
     @nn.compact
     def __call__(self, by_step: Array, anchors: Anchors | None, step: Array, channel: Array) -> Marginals:
         own = jax.nn.one_hot(channel, self.channels)
-        hidden = Dense(self.width, "he")(by_step)[step] * (1 + Dense(self.width, "zero", use_bias=False)(own))
+        hidden = Dense(self.width, "he")(by_step)[step] * (1 + Dense(self.width, "zero", False, exact=True)(own))
         hidden += Dense(self.width, use_bias=False, fan_in=4)(own)
         if anchors is not None:
             hidden += Dense(self.width, use_bias=False)(anchors.features)
         hidden = nn.relu(Dense(self.width, "he")(nn.relu(hidden)))
-        shape = Dense(3, "zero", zero_bias=True)(hidden)
+        shape = Dense(3, "zero", zero_bias=True, exact=True)(hidden)
         below, above = 0.005 + 0.5 * jnp.exp(6 * jnp.tanh(shape[:, :2] / 4)).T
-        median = Dense(1, "zero" if anchors else "default", zero_bias=True)(hidden)[:, 0]
+        median = Dense(1, "zero" if anchors else "default", zero_bias=True, exact=True)(hidden)[:, 0]
         if anchors is not None:
-            gates = Dense(anchors.moves.shape[-1], "zero", zero_bias=True)(hidden)
+            gates = Dense(anchors.moves.shape[-1], "zero", zero_bias=True, exact=True)(hidden)
             median = anchors.line + (gates * anchors.moves).sum(axis=-1) + median * (below + above) / 2
         return Marginals(median, below, above, jax.nn.sigmoid(shape[:, 2]) + 0.01)
 
 
 @dataclass(frozen=True)
-class DHS:
+class DHS(MixedPrecision):
     """Draws a window's target cells, whose `times` may be any rising numbers.
 
     Args:
@@ -84,15 +85,18 @@ class DHS:
             ClosedForm(self._fit_noise, self.cells),
         )
 
+    @in_own_precision
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
         cells, scored = some_cells(key, window.scored, _CELLS_LEARNED)
         return masked_mean(self._marginals(params, window, cells).pinball(window.truth.ravel()[cells]), scored)
 
+    @in_own_precision
     def marginals(self, params: Params, window: Window) -> Marginals:
         """Return the distribution of each `(time, channel)` cell."""
         flat = self._marginals(params, window, jnp.arange(window.values.size))
         return jax.tree.map(lambda part: part.reshape(window.values.shape), flat)
 
+    @in_own_precision
     def sample(self, params: Params, key: Array, window: Window) -> Array:
         noise = draw_noise(params["noise"], key, self.state.rows(window).times, window.observed)
         return window.complete(self.marginals(params, window).decode(params["widening"] * noise))
@@ -138,15 +142,15 @@ class ClassHead(nn.Module):
         # One network reads every time, and a few sharp attentions learn where to look.
         looks = nn.softmax(10 * self.param("looks", nn.initializers.normal(0.05), (_LOOKS, len(states))))
         each = nn.relu(Dense(self.width)(nn.relu(Dense(self.width)(jnp.hstack([states, lines])))))
-        logits = Dense(self.classes)(drop((looks @ each).ravel()))
+        logits = Dense(self.classes, exact=True)(drop((looks @ each).ravel()))
         if summary.size:
             hidden = drop(nn.relu(Dense(4 * self.width)(drop(summary))))
-            logits += Dense(self.classes, "zero", use_bias=False)(jnp.concatenate([hidden, drop(summary)]))
+            logits += Dense(self.classes, "zero", use_bias=False, exact=True)(jnp.concatenate([hidden, drop(summary)]))
         return logits
 
 
 @dataclass(frozen=True)
-class DHSClassifier:
+class DHSClassifier(MixedPrecision):
     """Gives a whole window the logits of its class. It learns from `series.LabelledWindow`s.
 
     Args:
@@ -175,12 +179,14 @@ class DHSClassifier:
     def stages(self) -> tuple[Stage, ...]:
         return Descent(self.loss, ("network",)), ClosedForm(self._calibrate, 8_000_000, rows="held out")
 
+    @in_own_precision
     def loss(self, params: Params, key: Array, window: Any, *, training: bool = True) -> Array:
         thinning_key, dropout_key = jax.random.split(key)
         lost = jax.random.bernoulli(thinning_key, self.dropout / 2 * training, (len(window.values), 1))
         logits = self.logits(params, window.hide(lost), dropout_key if training else None)
         return optax.softmax_cross_entropy_with_integer_labels(logits, window.label)
 
+    @in_own_precision
     def logits(self, params: Params, window: Window, dropout_key: Array | None = None) -> Array:
         check_inputs(params["inputs"], window)
         network, rngs = params["network"], None if dropout_key is None else {"dropout": dropout_key}

@@ -14,7 +14,7 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.contract import Params
 from tsdiff_jax.models.dhs.attention import Keys
 from tsdiff_jax.models.inputs import covariate_features
-from tsdiff_jax.nn import GRU, MLP, Dense
+from tsdiff_jax.nn import GRU, MLP, Dense, precision
 from tsdiff_jax.nn.hippo import legs
 from tsdiff_jax.series import Window
 
@@ -42,9 +42,8 @@ class Encoder(nn.Module):
 
     @nn.compact
     def __call__(self, rows: Rows) -> Array:
-        encoded = Dense(self.size, "he", zero_bias=True)(GRU(self.size)(rows.inputs, rows.valid)).reshape(
-            len(rows.valid), self.heads, -1
-        )
+        output = Dense(self.size, "he", zero_bias=True, exact=True)
+        encoded = output(GRU(self.size)(rows.inputs, rows.valid)).reshape(len(rows.valid), self.heads, -1)
         return jnp.moveaxis(encoded * jax.lax.rsqrt((encoded**2).mean(axis=-1, keepdims=True) + 1e-6), 0, -1)
 
 
@@ -105,6 +104,7 @@ class HiddenState:
         keys, exact, (velocity, drive) = Keys.of(encoded, rows.valid), self.dynamics == "exact", self._networks()
         transition, inlet = (part.astype(np.float32) for part in legs(self.memory))
 
+        @precision("float32")  # it is part of a solve, and too narrow for tensor cores
         def field(time: Array, y: tuple[Array, ...], _: None) -> tuple[Array, ...]:
             if exact:
                 query, state = y[0], keys.state(keys.attend(y[0]))

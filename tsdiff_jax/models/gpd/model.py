@@ -15,6 +15,7 @@ from tsdiff_jax.models.contract import Footprint, Params
 from tsdiff_jax.models.gpd.network import Conditioning, WeightDenoiser
 from tsdiff_jax.models.gpd.predictors import STGCN, Neighbourhood
 from tsdiff_jax.models.gpd.tokens import Tokenizer
+from tsdiff_jax.models.precision import MixedPrecision, in_own_precision
 from tsdiff_jax.nn import smooth_level_codes
 
 NODES = 6  # in a neighbourhood
@@ -31,7 +32,7 @@ class Prompted(NamedTuple):
 
 
 @dataclass(frozen=True)
-class GPD:
+class GPD(MixedPrecision):
     """Draws the weights of a region's `predictor`.
 
     Args:
@@ -78,14 +79,18 @@ class GPD:
         inputs = example.values, jnp.zeros(_LEVEL_WIDTH), example.spatial, example.temporal, self.tokenizer().is_spatial
         return {"network": self._denoiser().init(key, *inputs)["params"]}
 
+    @in_own_precision
     def loss(self, params: Params, key: Array, example: Any, *, training: bool = True) -> Array:
         noise_key, *keys = jax.random.split(key, 3)
         prompts = (
             part + training * self.prompt_noise * jax.random.normal(key, part.shape)
             for part, key in zip(example, keys, strict=False)
         )
-        return self.process.loss(noise_key, self._network(params, *prompts), example.values, example.scored)
+        return self.process.loss(
+            noise_key, self._network(params, *prompts, training=training), example.values, example.scored
+        )
 
+    @in_own_precision
     def generate(
         self, params: Params, key: Array, spatial: Array, temporal: Array, *, sampler: Sampler | None = None
     ) -> Params:
@@ -103,15 +108,15 @@ class GPD:
         activation = 4 * self.width * len(example.values)
         return Footprint(activation, activation, training_sharing=16)
 
-    def _network(self, params: Params, spatial: Array, temporal: Array) -> Network:
+    def _network(self, params: Params, spatial: Array, temporal: Array, *, training: bool = False) -> Network:
         tokenizer, codes = self.tokenizer(), smooth_level_codes(self.process.schedule.num_levels, _LEVEL_WIDTH)
         prompts = spatial * ("spatial" in self.prompts), temporal * ("temporal" in self.prompts)
 
         def network(noisy: Array, level: Level) -> Any:
             inputs = noisy * tokenizer.used, codes[level.number], *prompts, tokenizer.is_spatial
-            return self._denoiser().apply({"params": params["network"]}, *inputs)
+            return self._denoiser(training).apply({"params": params["network"]}, *inputs)
 
         return network
 
-    def _denoiser(self) -> WeightDenoiser:
-        return WeightDenoiser(self.width, self.blocks, 4, self.conditioning)
+    def _denoiser(self, training: bool = False) -> WeightDenoiser:
+        return WeightDenoiser(self.width, self.blocks, 4, self.conditioning, training)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tsdiff_jax.nn import MLP, Dense, attend, layer_norm
+from tsdiff_jax.nn import MLP, Dense, attend, layer_norm, product, to_activation
 
 Conditioning = Literal["pre", "bias", "pre-adaptive", "post-adaptive", "norm"]
 
@@ -16,6 +16,7 @@ class Block(nn.Module):
     """Attention and then a network, each after its norm. `modulation` gives both a shift, a scale and a gate."""
 
     heads: int
+    training: bool = False
 
     @nn.compact
     def __call__(self, x: Array, visible: Array | None = None, modulation: Array | None = None) -> tuple[Array, Array]:
@@ -26,7 +27,7 @@ class Block(nn.Module):
         )
         parts = Dense(3 * width, "attention", features_first=True)((layer_norm(x) * (1 + scale[0]) + shift[0]).T)
         query, key, value = parts.reshape(3, self.heads, -1, steps)
-        attended = Dense(width)(attend(query, key, value, visible).reshape(width, steps).T)
+        attended = Dense(width)(attend(query, key, value, visible, training=self.training).reshape(width, steps).T)
         x += gate[0] * attended
         return x + gate[1] * MLP((2 * width, width))(layer_norm(x) * (1 + scale[1]) + shift[1]), attended
 
@@ -38,6 +39,7 @@ class WeightDenoiser(nn.Module):
     blocks: int
     heads: int
     conditioning: Conditioning
+    training: bool = False
 
     @nn.compact
     def __call__(
@@ -61,9 +63,10 @@ class WeightDenoiser(nn.Module):
             modulation = None
             if self.conditioning == "norm":
                 modulation = Dense(6 * self.width, "zero", zero_bias=True)(nn.silu(mixed))
-            x, attended = Block(self.heads)(x + added, modulation=modulation)
+            x, attended = Block(self.heads, self.training)(to_activation(x + added), modulation=modulation)
             if self.conditioning == "post-adaptive":
                 x += mix(attended)
         # Each token has an output layer of its own, since its place decides what its numbers mean.
         kernels = self.param("output", nn.initializers.zeros, (len(x), self.width, noisy.shape[1]))
-        return jnp.einsum("tw,two->to", layer_norm(x), kernels) + Dense(1, "zero", zero_bias=True)(x) * noisy
+        offset = product("tw,two->to", layer_norm(x), kernels, exact=True)
+        return offset + Dense(1, "zero", zero_bias=True, exact=True)(x) * noisy

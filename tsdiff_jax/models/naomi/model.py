@@ -17,6 +17,7 @@ from tsdiff_jax.models.inputs import check_inputs, covariate_features, record_in
 from tsdiff_jax.models.naomi import memory, network
 from tsdiff_jax.models.naomi.critic import Critic
 from tsdiff_jax.models.naomi.decoding import Cells, decode
+from tsdiff_jax.models.precision import MixedPrecision, in_own_precision
 from tsdiff_jax.series import Window
 from tsdiff_jax.series.neighbours import Neighbour, line_between
 
@@ -34,7 +35,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class NAOMI:
+class NAOMI(MixedPrecision):
     """Draws a point near the middle of each gap, takes it as known, and goes on at a finer scale.
 
     Args:
@@ -125,6 +126,7 @@ class NAOMI:
         )
         return *stages, warm_up, contest
 
+    @in_own_precision
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
         """Teacher forcing in the order of decoding, so with stochastic heads this is the exact likelihood."""
         _, (mean, spread) = self._decode(params, key, window, forced=True)
@@ -133,6 +135,7 @@ class NAOMI:
             squares / 2 + jnp.log(spread) if self.stochastic else jnp.sqrt(squares + 1e-4), window.scored
         )
 
+    @in_own_precision
     def sample(self, params: Params, key: Array, window: Window) -> Array:
         if not isinstance(window.observed, jax.core.Tracer):
             self._check_whole_steps(np.asarray(window.observed))

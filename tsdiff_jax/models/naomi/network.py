@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from tsdiff_jax.models.contract import Params
-from tsdiff_jax.nn import gru_update
+from tsdiff_jax.nn import gru_update, product
 from tsdiff_jax.nn.layers import symmetric_uniform
 
 
@@ -23,8 +23,8 @@ def advance(stack: Params, states: Array, inputs: Array) -> Array:
     """Return the `(layer, width)` states after one more step."""
     advanced: list[Array] = []
     for layer, (state, kernel, biases) in enumerate(zip(states, stack["state"], stack["biases"], strict=True)):
-        driven = advanced[-1] @ stack["between"][layer - 1] if layer else inputs @ stack["input"]
-        advanced.append(gru_update(state, driven + biases[0], state @ kernel + biases[1]))
+        driven = _times(advanced[-1], stack["between"][layer - 1]) if layer else _times(inputs, stack["input"])
+        advanced.append(gru_update(state, driven + biases[0], _times(state, kernel) + biases[1]))
     return jnp.stack(advanced)
 
 
@@ -50,5 +50,9 @@ def apply_head(heads: Params, number: Any, inputs: Array) -> Array:
     """All heads run and one is kept, since picking weights for each sequence would break up the batched product."""
     count = len(heads["offset"])
     chosen = jnp.arange(len(heads["bias"])) // (len(heads["bias"]) // count) == number
-    hidden = jnp.where(chosen, jax.nn.relu(inputs @ heads["kernel"] + heads["bias"]), 0)
-    return hidden @ heads["output"] + jax.nn.one_hot(number, count) @ heads["offset"]
+    hidden = jnp.where(chosen, jax.nn.relu(_times(inputs, heads["kernel"]) + heads["bias"]), 0)
+    return _times(hidden, heads["output"], exact=True) + jax.nn.one_hot(number, count) @ heads["offset"]
+
+
+def _times(vector: Array, kernel: Array, *, exact: bool = False) -> Array:
+    return product("i,io->o", vector, kernel, exact=exact)

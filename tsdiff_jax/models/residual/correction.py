@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from tsdiff_jax.models.marginals import SEGMENTS
-from tsdiff_jax.nn import Dense, Dropout
+from tsdiff_jax.nn import Dense, Dropout, to_activation
 
 _CELL_WIDTH = 16
 _MIXES = 4
@@ -50,15 +50,19 @@ class Correction(nn.Module):
         hidden = drop(nn.relu(hidden))
         hidden = jnp.hstack([drop(nn.relu(Dense(self.width)(hidden))), mixes])
 
-        by_lead = Dense(3 * horizon, "zero", zero_bias=True)(hidden).reshape(channels, horizon, 3).swapaxes(0, 1)
+        by_lead = (
+            Dense(3 * horizon, "zero", zero_bias=True, exact=True)(hidden).reshape(channels, horizon, 3).swapaxes(0, 1)
+        )
         cell = Dense(_CELL_WIDTH)(cells) + Dense(_CELL_WIDTH, use_bias=False)(hidden)
         cell += self.param("lead", nn.initializers.zeros, (horizon, 1, _CELL_WIDTH))
         if ahead.size:
             cell += Dense(_CELL_WIDTH, use_bias=False)(ahead)[:, None]
-        gains = 1 + Dense(_CELL_WIDTH, "zero", zero_bias=True)(hidden)
-        cell = nn.relu(cell) * gains
-        slopes = Dense(SEGMENTS, "zero", zero_bias=True, features_first=True)(cell.reshape(-1, _CELL_WIDTH).T)
-        change = jnp.moveaxis(by_lead + Dense(3, "zero", use_bias=False)(cell), -1, 0)
-        gates = Dense(moves.shape[-1], "zero", zero_bias=True)(cell)
+        gains = 1 + Dense(_CELL_WIDTH, "zero", zero_bias=True, exact=True)(hidden)
+        cell = to_activation(nn.relu(cell) * gains)
+        slopes = Dense(SEGMENTS, "zero", zero_bias=True, features_first=True, exact=True)(
+            cell.reshape(-1, _CELL_WIDTH).T
+        )
+        change = jnp.moveaxis(by_lead + Dense(3, "zero", use_bias=False, exact=True)(cell), -1, 0)
+        gates = Dense(moves.shape[-1], "zero", zero_bias=True, exact=True)(cell)
         change = change.at[0].add((gates * moves).sum(axis=-1) / moves.shape[-1] ** 0.5)
         return change, 3 * slopes.reshape(-1, horizon, channels)

@@ -15,7 +15,7 @@ from tsdiff_jax.models.contract import ClosedForm, Footprint, Params, Stage
 from tsdiff_jax.models.inputs import covariate_features
 from tsdiff_jax.models.residual.copula import Copula
 from tsdiff_jax.models.whole_window import WholeWindowDiffusion
-from tsdiff_jax.nn import MLP, Dense, LevelEmbedding, layer_norm, smooth_level_codes
+from tsdiff_jax.nn import MLP, Dense, LevelEmbedding, layer_norm, smooth_level_codes, to_activation
 from tsdiff_jax.series import Window
 
 _LEVEL_WIDTH = 32
@@ -32,17 +32,20 @@ class StepDenoiser(nn.Module):
     @nn.compact
     def __call__(self, noisy: Array, path: Array, side: Array, level_biases: Array) -> tuple[Array, Array]:
         x = Dense(self.width)(jnp.hstack([noisy, jnp.abs(noisy), path, side]))
-        x += self.param("step", nn.initializers.normal(0.1), x.shape)
+        x = to_activation(x + self.param("step", nn.initializers.normal(0.1), x.shape))
         for bias, gain in level_biases.reshape(-1, 2, self.width):
             normal = layer_norm(x)
             padded = jnp.pad(normal, ((1, 1), (0, 0)))
             hidden = Dense(self.width)(jnp.hstack([padded[:-2], normal, padded[2:]]))
             hidden += Dense(self.width, use_bias=False)(normal.mean(axis=0)) + bias
             x += Dense(self.width)(nn.relu(hidden) * (1 + gain))
-        offset, gain, push = jnp.split(Dense(3 * noisy.shape[1], "zero", zero_bias=True)(x), 3, axis=1)
+        offset, gain, push = jnp.split(Dense(3 * noisy.shape[1], "zero", zero_bias=True, exact=True)(x), 3, axis=1)
         # The first step sets the level of the whole window, and its law is the least like any other's.
         opening = MLP((3 * self.width, 3 * self.width))(jnp.concatenate([noisy[0], path[0], level_biases[0]]))
-        offset += Dense(noisy.shape[1], "zero", use_bias=False)(nn.relu(opening)) * (jnp.arange(len(x)) == 0)[:, None]
+        offset += (
+            Dense(noisy.shape[1], "zero", use_bias=False, exact=True)(nn.relu(opening))
+            * (jnp.arange(len(x)) == 0)[:, None]
+        )
         return offset + gain * noisy, push
 
 

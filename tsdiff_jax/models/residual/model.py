@@ -15,9 +15,10 @@ from tsdiff_jax.diffusion import Denoiser, Level, Network, Process, Sampler
 from tsdiff_jax.models.contract import ClosedForm, Descent, Footprint, Params, Stage
 from tsdiff_jax.models.first_stage import LARGEST_RESIDUAL, FirstStage, Standardiser, add_first_stage
 from tsdiff_jax.models.inputs import check_inputs, place_horizon, record_inputs
+from tsdiff_jax.models.precision import MixedPrecision, in_own_precision
 from tsdiff_jax.models.residual.gaussian_stage import GaussianConditional
 from tsdiff_jax.models.residual.network import LEVEL_PLACES, CellDenoiser, Condition, neighbours
-from tsdiff_jax.nn import LevelEmbedding, smooth_level_codes
+from tsdiff_jax.nn import LevelEmbedding, keep_precision, smooth_level_codes
 from tsdiff_jax.series import Window
 
 _LEVEL_WIDTH = 32
@@ -41,7 +42,7 @@ class _Example(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Residual:
+class Residual(MixedPrecision):
     """Draws any target cells of a window of any length.
 
     Before any gradient step it draws from the first stage's own distribution, so it suits short tables too.
@@ -86,6 +87,7 @@ class Residual:
     def stages(self) -> tuple[Stage, ...]:
         return *self.first_stage.stages(), self._denoising(), *self._calibration()
 
+    @in_own_precision
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
         truth_key, noise_key = jax.random.split(key)
         return self._residual_loss(params, noise_key, jax.lax.stop_gradient(self._example(params, truth_key, window)))
@@ -100,9 +102,11 @@ class Residual:
     def decode(self, params: Params, window: Window, clean: Array) -> Array:
         return place_horizon(window, self._guess(params, window).decode(params["widening"] * clean))
 
+    @in_own_precision
     def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
         return self._sample(params, key, window, self._guess(params, window), sampler)
 
+    @in_own_precision
     def sample_near(
         self, params: Params, key: Array, window: Window, near: Window, *, sampler: Sampler | None = None
     ) -> Array:
@@ -118,9 +122,10 @@ class Residual:
             denoiser = self.process.denoiser(self._network(params, features, drawn))
             return diffusion.sample(key, denoiser, drawn.shape, schedule=self.process.schedule, sampler=sampler)
 
-        fills_cache = not self.fixed_block and parallel.chunk_size(self.footprint(window).sampling) == 1
+        fills_cache = not self.fixed_block and parallel.fills_cache(self.footprint(window).sampling)
         features = guess.features
-        clean = (parallel.one_at_a_time(draw) if fills_cache else draw)(params, key, features, _drawn(window, features))
+        run = parallel.one_at_a_time(keep_precision(draw)) if fills_cache else draw
+        clean = run(params, key, features, _drawn(window, features))
         return place_horizon(window, guess.decode(params["widening"] * clean))
 
     def footprint(self, window: Window) -> Footprint:

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from tsdiff_jax.nn import Dense
+from tsdiff_jax.nn import Dense, to_activation
 
 LEVEL_PLACES = 3
 
@@ -21,7 +21,7 @@ class Condition(nn.Module):
         hidden = Dense(self.width)(features) + self.param("channel", nn.initializers.zeros, (channels, self.width))
         if self.by_lead:
             hidden += self.param("lead", nn.initializers.normal(0.3), (steps, 1, self.width))
-        return hidden + Dense(self.width)(nn.relu(hidden))
+        return to_activation(hidden + Dense(self.width)(nn.relu(hidden)))
 
 
 class CellDenoiser(nn.Module):
@@ -32,12 +32,13 @@ class CellDenoiser(nn.Module):
 
     @nn.compact
     def __call__(self, own: Array, outputs: int, drawn: Array, condition: Array, level_biases: Array) -> Array:
-        first = nn.relu(Dense(self.width)(own) + condition + level_biases[0])
+        first = to_activation(nn.relu(Dense(self.width)(own) + condition + level_biases[0]))
         second = Dense(self.width)(first) + level_biases[1]
         for axis in (0, 1) if self.pool_time else (1,):
             share = drawn / jnp.maximum(drawn.sum(axis, keepdims=True), 1)
             second += Dense(self.width, use_bias=False)((first * share[..., None]).sum(axis, keepdims=True))
-        return Dense(outputs, "zero", zero_bias=True)(nn.relu(second) * (1 + level_biases[2])) * drawn[..., None]
+        hidden = to_activation(nn.relu(second) * (1 + level_biases[2]))
+        return Dense(outputs, "zero", zero_bias=True, exact=True)(hidden) * drawn[..., None]
 
 
 def neighbours(cells: Array) -> Array:

@@ -45,7 +45,7 @@ class Gates(nn.Module):
         inputs = jnp.concatenate([jnp.tanh(cells.moves / size / 2) * 2, jnp.log(size) / 2, cells.features], axis=-1)
         own = self.param("channel", nn.initializers.zeros, (self.channels, self.width))
         hidden = nn.relu(Dense(self.width)(inputs) + jax.nn.one_hot(cells.channel, self.channels) @ own)
-        gates = Dense(cells.moves.shape[-1] + 1, "zero", zero_bias=True)(nn.relu(Dense(self.width)(hidden)))
+        gates = Dense(cells.moves.shape[-1] + 1, "zero", zero_bias=True, exact=True)(nn.relu(Dense(self.width)(hidden)))
         return (gates * jnp.concatenate([cells.moves, size], axis=-1)).sum(axis=-1)
 
 

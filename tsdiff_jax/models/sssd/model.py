@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tsdiff_jax import diffusion
+from tsdiff_jax import diffusion, parallel
 from tsdiff_jax.diffusion import Level, Network, Process
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.contract import Footprint, Params
@@ -16,7 +16,18 @@ from tsdiff_jax.models.first_stage import FirstStage, Interpolation, Standardise
 from tsdiff_jax.models.inputs import covariate_features
 from tsdiff_jax.models.sssd.network import NORMALISED, Block, Head
 from tsdiff_jax.models.whole_window import WholeWindowDiffusion
-from tsdiff_jax.nn import S4, Dense, LevelEmbedding, add_gains, fold_gains, smooth_level_codes
+from tsdiff_jax.nn import (
+    S4,
+    Dense,
+    Filter,
+    LevelEmbedding,
+    add_gains,
+    fold_gains,
+    keep_precision,
+    round_weights,
+    smooth_level_codes,
+    to_activation,
+)
 from tsdiff_jax.series import Window
 
 
@@ -74,14 +85,12 @@ class SSSD(WholeWindowDiffusion):
         params = self.init_first_stage(keys[0], window, self.channels)
         steps, channels = window.values.shape
         condition = jax.eval_shape(lambda: self._condition(window, self.guess(params, window)))
-        x, spectra = (
-            jnp.zeros((steps, self.width)),
-            jnp.zeros((2, 2 * self.width, steps + 1)) if self.state_size else None,
-        )
-        inputs = x, jnp.zeros_like(condition), window.live, x[0], jnp.ones((), int), spectra
-        blocks = jax.vmap(lambda key: Block().init(key, *inputs)["params"])(jax.random.split(keys[1], self.blocks))
+        x = jnp.zeros((self.width, 1, steps))
+        filters = (Filter.zeros(2 * self.width, length=steps),) * 2 if self.state_size else None
+        inputs = x, jnp.zeros_like(condition), window.live, x[:, 0, 0], jnp.ones((), int), filters
+        blocks = jax.vmap(lambda key: Block(1).init(key, *inputs)["params"])(jax.random.split(keys[1], self.blocks))
         network = {
-            "input": Dense(self.width).init(keys[2], window.shown)["params"],
+            "input": self._input().init(keys[2], window.shown.T)["params"],
             "level": self._level_embedding().init(keys[3], self._level_codes())["params"],
             "blocks": add_gains(blocks, NORMALISED),
             "head": add_gains(Head(channels).init(keys[4], x)["params"], ["hidden"]),
@@ -96,37 +105,52 @@ class SSSD(WholeWindowDiffusion):
     def footprint(self, window: Window) -> Footprint:
         activation = 8 * self.width * len(window.values)
         # Paths share the kernels, and each read of the weights.
-        return Footprint(activation, activation, sharing=8, training_sharing=8 if self.state_size else 1)
+        return Footprint(activation, activation, sharing=32, training_sharing=8 if self.state_size else 1)
 
     def network(self, params: Params, window: Window, guess: Standardiser) -> Network:
-        weights, (steps, channels) = fold_gains(params["network"]), window.values.shape
-        condition, live = self._condition(window, guess), window.live
+        weights, steps = fold_gains(params["network"]), len(window.values)
         biases: Any = self._level_embedding().apply({"params": weights["level"]}, self._level_codes())
-        dilations, spectra = 2 ** (np.arange(self.blocks) % self.dilation_cycle), None
+        filters = None
         if self.state_size:
-            dilations = np.ones_like(dilations)
-            spectra = self._filter().spectra(weights["filters"], steps).reshape(self.blocks, 2, -1, steps + 1)
+            stacked = self._filter().filters(weights["filters"], steps)
+            filters = tuple(Filter(*(part[first::2] for part in stacked)) for first in (0, 1))
+        layers = weights["input"], round_weights(weights["blocks"]), weights["head"]
+        shared = layers, filters, self._condition(window, guess), window.live
+        run = parallel.folding(keep_precision(self._run))
 
-        def run_block(carry: tuple[Array, Array], row: tuple[Any, ...]) -> tuple[tuple[Array, Array], None]:
-            outputs: Any = Block().apply({"params": row[0]}, carry[0], condition, live, *row[1:])
-            return (outputs[0], carry[1] + outputs[1]), None
-
-        def network(noisy: Array, level: Level) -> Any:
+        def network(noisy: Array, level: Level) -> Array:
             if not self.whole_window:
                 noisy = jnp.where(window.observed, 0 if self.first_stage else window.shown, noisy)
-            projected: Any = Dense(self.width).apply({"params": weights["input"]}, noisy)
-            x, rows = jax.nn.relu(projected), (weights["blocks"], biases[level.number], dilations, spectra)
-            block = jax.checkpoint(run_block) if self.rematerialise else run_block
-            (_, skips), _ = jax.lax.scan(block, (x, jnp.zeros_like(x)), rows)
-            return Head(channels).apply({"params": weights["head"]}, skips * self.blocks**-0.5)
+            return run((*shared, biases[level.number]), noisy[None])[0]
 
         return network
+
+    def _run(self, shared: tuple[Any, ...], noisy: Array) -> Array:
+        """Map `(path, time, channel)` noisy values to the prediction."""
+        (first, blocks, head), filters, condition, live, biases = shared
+        _, steps, channels = noisy.shape
+        dilations = np.minimum(1 if self.state_size else 2 ** (np.arange(self.blocks) % self.dilation_cycle), steps)
+        dilations = np.broadcast_to(dilations, self.blocks)
+
+        def run_block(carry: tuple[Array, Array], row: tuple[Any, ...]) -> tuple[tuple[Array, Array], None]:
+            outputs: Any = Block(int(dilations.max())).apply({"params": row[0]}, carry[0], condition, live, *row[1:])
+            return (outputs[0], carry[1] + outputs[1]), None
+
+        projected: Any = self._input().apply({"params": first}, jnp.moveaxis(noisy, -1, 0))
+        start = to_activation(jax.nn.relu(projected)), jnp.zeros_like(projected)
+        block = jax.checkpoint(run_block) if self.rematerialise else run_block
+        (_, skips), _ = jax.lax.scan(block, start, (blocks, biases, dilations, filters))
+        output: Any = Head(channels).apply({"params": head}, skips * self.blocks**-0.5)
+        return jnp.moveaxis(output, 0, -1)
+
+    def _input(self) -> Dense:
+        return Dense(self.width, features_first=True, exact=True)
 
     def _condition(self, window: Window, guess: Standardiser) -> Array:
         parts = [window.shown, window.observed, covariate_features(window)]
         if self.first_stage:
             parts.append(guess.features.reshape(len(window.values), -1))
-        return jnp.hstack(parts)
+        return jnp.hstack(parts).T[:, None]
 
     def _filter(self) -> S4:
         return S4(2 * self.width, self.state_size or 0, diagonal=self.diagonal)

@@ -13,6 +13,7 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.contract import ClosedForm, Descent, Params, Stage
 from tsdiff_jax.models.first_stage import Guess, step_variance
 from tsdiff_jax.models.inputs import check_horizon, check_inputs, covariate_features, last_steps, record_inputs
+from tsdiff_jax.models.precision import MixedPrecision
 from tsdiff_jax.nn import EncoderKind, StepEncoder
 from tsdiff_jax.series import Window, last_observed
 
@@ -30,7 +31,7 @@ class History(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RecurrentForecaster:
+class RecurrentForecaster(MixedPrecision):
     """The options and the encoder of `TimeGrad` and `TimeGradHorizon`.
 
     Args:

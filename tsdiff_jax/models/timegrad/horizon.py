@@ -13,6 +13,7 @@ from tsdiff_jax.diffusion import Denoiser, Level, Network, Sampler
 from tsdiff_jax.models.contract import Footprint, Params
 from tsdiff_jax.models.first_stage import Guess
 from tsdiff_jax.models.inputs import check_horizon, place_horizon
+from tsdiff_jax.models.precision import in_own_precision
 from tsdiff_jax.models.timegrad.history import History, RecurrentForecaster
 from tsdiff_jax.nn import Dense, LevelEmbedding, layer_norm, smooth_level_codes
 from tsdiff_jax.series import Window
@@ -31,7 +32,7 @@ class HorizonMLP(nn.Module):
         for bias in biases:
             x += Dense(self.width)(nn.silu(Dense(self.width)(layer_norm(x)) + bias))
         # The gain carries each cell's own noise past a hidden layer that may be narrower than the block.
-        offset, gain = Dense(2 * noisy.size, "zero", zero_bias=True)(layer_norm(x)).reshape(2, *noisy.shape)
+        offset, gain = Dense(2 * noisy.size, "zero", zero_bias=True, exact=True)(layer_norm(x)).reshape(2, *noisy.shape)
         return offset + gain * noisy
 
 
@@ -63,6 +64,7 @@ class TimeGradHorizon(RecurrentForecaster):
         params["network"] |= {name: part["params"] for name, part in parts.items()}
         return params
 
+    @in_own_precision
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
         noise_key, dropout_key = jax.random.split(key)
         history = self._read(params, window, teacher_forcing=True)
@@ -78,6 +80,7 @@ class TimeGradHorizon(RecurrentForecaster):
         history = self._read(params, window)
         return place_horizon(window, history.scaling.decode(self._guess(history).decode(clean)))
 
+    @in_own_precision
     def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
         check_horizon(window, self.horizon, sampling=True)
         shape, schedule = (self.horizon, window.values.shape[1]), self.process.schedule

@@ -13,9 +13,10 @@ from tsdiff_jax.diffusion import Denoiser, Level, Process, Sampler
 from tsdiff_jax.models.contract import Footprint, Params
 from tsdiff_jax.models.first_stage import Guess
 from tsdiff_jax.models.inputs import check_horizon, place_horizon
+from tsdiff_jax.models.precision import in_own_precision
 from tsdiff_jax.models.timegrad.history import History, RecurrentForecaster
 from tsdiff_jax.models.timegrad.network import SeriesConvolutions, Upsampler
-from tsdiff_jax.nn import LevelEmbedding, level_codes, smooth_level_codes
+from tsdiff_jax.nn import LevelEmbedding, keep_precision, level_codes, smooth_level_codes
 from tsdiff_jax.series import Window
 
 _LEVEL_CODE_WIDTH = 32
@@ -84,6 +85,7 @@ class TimeGrad(RecurrentForecaster):
         network["denoiser"] = self._convolutions().init(keys[3], *inputs, self._level_biases(params)[0])["params"]
         return params
 
+    @in_own_precision
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
         noise_key, dropout_key = jax.random.split(key)
         history = self._read(params, window, teacher_forcing=True)
@@ -112,6 +114,7 @@ class TimeGrad(RecurrentForecaster):
         history = self._read(params, window)
         return history.scaling.decode(self._step_guess(history, self.history + step).decode(clean))
 
+    @in_own_precision
     def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
         check_horizon(window, self.horizon, sampling=True)
         history = self._read(params, window)
@@ -148,7 +151,7 @@ class TimeGrad(RecurrentForecaster):
         return jnp.concatenate([shared, self._lagged(history, step)], axis=1) if self.local_lags else shared
 
     def _step_denoiser(self, params: Params, biases: Array, condition: Array) -> Denoiser:
-        convolve = parallel.folding(self._convolve)
+        convolve = parallel.folding(keep_precision(self._convolve))
 
         def network(noisy: Array, level: Level) -> Array:
             return convolve((params["network"]["denoiser"], biases[level.number]), (noisy[None], condition[None]))[0]

@@ -1,10 +1,20 @@
 """TimeGrad's denoiser: dilated convolutions that run along the series, not along time."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tsdiff_jax.nn import Dense, gated
+from tsdiff_jax.nn import (
+    Dense,
+    NarrowDense,
+    circular_pad,
+    circular_taps,
+    end_kernel,
+    gated,
+    merge_residual,
+    to_activation,
+)
 from tsdiff_jax.nn.layers import Start
 
 _WRAP = 2  # series repeated at each end, which the last two convolutions use up
@@ -46,16 +56,16 @@ class SeriesConvolutions(nn.Module):
         rows, series = noisy.shape
 
         def flatten(cells: Array) -> Array:
-            return jnp.pad(cells.T, ((0, 0), (_WRAP, _WRAP), (0, 0)), mode="wrap").reshape(cells.shape[-1], -1)
+            return jax.lax.collapse(circular_pad(cells.T, _WRAP), 1)
 
         def narrowing_taps(x: Array) -> Array:
             return jnp.concatenate([x[:, : -2 * rows], x[:, rows:-rows], x[:, 2 * rows :]])
 
-        def dense(width: int, start: Start, name: str) -> Dense:
-            return Dense(width, start, features_first=True, name=name)
+        def halves(start: Start, name: str) -> NarrowDense:
+            return NarrowDense(2 * self.width, start, parts=2, name=name)
 
-        x = _leaky(dense(self.width, "he", "input")(flatten(noisy[..., None])))
-        condition = flatten(condition)
+        (projected,) = NarrowDense(self.width, "he", exact=True, name="input")(flatten(noisy[..., None]))
+        x, condition = to_activation(_leaky(projected)), flatten(condition)
         biases = (
             level_biases[..., None]
             if level_biases.ndim == 2
@@ -63,11 +73,11 @@ class SeriesConvolutions(nn.Module):
         )
         skips = jnp.zeros_like(x)
         for block in range(self.blocks):
-            shift, biased = rows * 2 ** (block % 2), x + biases[block]
-            taps = jnp.concatenate([jnp.roll(biased, shift, axis=1), biased, jnp.roll(biased, -shift, axis=1)])
-            mixed = dense(2 * self.width, "default", f"dilated_{block}")(taps)
-            mixed += dense(2 * self.width, "he", f"condition_{block}")(condition)
-            output = _leaky(dense(2 * self.width, "he", f"output_{block}")(gated(*jnp.split(mixed, 2))))
-            x, skips = (x + output[: self.width]) * 0.5**0.5, skips + output[self.width :]
-        hidden = _leaky(dense(self.width, "he", "head")(narrowing_taps(skips * self.blocks**-0.5)))
-        return dense(1, "zero", "output")(narrowing_taps(hidden)).reshape(series, rows).T
+            shift, biased = rows * 2 ** (block % 2), to_activation(x + biases[block])
+            taps = circular_taps(biased, shift)
+            mixed = halves("default", f"dilated_{block}")(taps), halves("he", f"condition_{block}")(condition)
+            residual, skip = halves("he", f"output_{block}")(end_kernel(gated(*map(jnp.add, *mixed))))
+            x, skips = end_kernel(merge_residual(x, _leaky(residual))), skips + _leaky(skip)
+        (hidden,) = NarrowDense(self.width, "he", name="head")(narrowing_taps(skips * self.blocks**-0.5))
+        (output,) = NarrowDense(1, "zero", exact=True, name="output")(narrowing_taps(_leaky(hidden)))
+        return output.reshape(series, rows).T

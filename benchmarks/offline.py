@@ -1,0 +1,61 @@
+"""Compile for an H100 on a machine that has none, and count the work in the result. It needs `jax[cuda13]`."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+from jax.experimental import topologies
+
+H100 = """
+gpu_device_info {
+  threads_per_block_limit: 1024 threads_per_warp: 32 threads_per_core_limit: 2048 core_count: 132 fpus_per_core: 128
+  shared_memory_per_block: 49152 shared_memory_per_block_optin: 232448 shared_memory_per_core: 233472
+  block_dim_limit_x: 2147483647 block_dim_limit_y: 65535 block_dim_limit_z: 65535
+  thread_dim_limit_x: 1024 thread_dim_limit_y: 1024 thread_dim_limit_z: 64
+  registers_per_core_limit: 65536 registers_per_block_limit: 65536
+  memory_bandwidth: 3352320000000 l2_cache_size: 52428800 clock_rate_ghz: 1.98 device_memory_size: 84942979072
+  cuda_compute_capability { major: 9 feature_extension: ACCELERATED_FEATURES }
+  driver_version: "13.0.0" runtime_version: "13.0.0" compile_time_toolkit_version: "13.0.0" dnn_version: "9.10.0"
+}
+platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3" dnn_version_info { major: 9 minor: 10 }
+"""
+# These need a device. A real run has them, and fuses somewhat more.
+OPTIONS = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_cub_radix_sort": False, "xla_gpu_enable_triton_gemm": False}
+NO_KERNEL = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "opt-barrier", "copy-done", "async-done"}
+
+
+class Work(NamedTuple):
+    kernels: int
+    written: int  # bytes
+
+
+def compile_for_h100(function: Callable[..., Any], *arguments: Any) -> jax.stages.Compiled:
+    """Only the shapes and types of the arguments matter."""
+    jax.devices()  # loads the plug-in
+    devices = topologies.get_topology_desc(platform="cuda", target_config=H100, topology="1x1x1").devices
+    sharding = jax.NamedSharding(jax.sharding.Mesh(devices, ("device",)), jax.P())
+    shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), arguments)
+    return jax.jit(function).lower(*shapes).compile(OPTIONS)
+
+
+def count_work(hlo: str) -> Work:
+    """Count the kernels of an optimised program and the bytes that they write, each loop as often as it runs."""
+    bodies = dict(re.findall(r"^((?:ENTRY )?%[\w.-]+) \(.*?\{\n(.*?)^\}", hlo, re.M | re.S))
+
+    def count(body: str) -> Work:
+        kernels = written = 0
+        for shapes, operation, rest in re.findall(r"^ +(?:ROOT )?%\S+ = (.*?) ([a-z][\w-]*)\((.*)$", body, re.M):
+            if operation == "while":
+                known = re.search(r'"known_trip_count":\{"n":"(\d+)"', rest)
+                trips, inner = int(known[1]) if known else 1, count(bodies[re.search(r"body=(%[\w.-]+)", rest)[1]])
+                kernels, written = kernels + trips * inner.kernels, written + trips * inner.written
+            elif operation not in NO_KERNEL:
+                kernels += 1
+                # 8-bit buffers are libraries' scratch space.
+                for bits, sizes in re.findall(r"\b(?:bf|[fcsu])(16|32|64)\[([\d,]*)\]", shapes):
+                    written += int(bits) // 8 * math.prod(map(int, filter(None, sizes.split(","))))
+        return Work(kernels, written)
+
+    return count(next(body for name, body in bodies.items() if name.startswith("ENTRY")))

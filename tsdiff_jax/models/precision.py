@@ -1,0 +1,53 @@
+"""The precision that a model carries with it, so that the core draws what a task draws."""
+
+import functools
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from tsdiff_jax import nn
+
+P = ParamSpec("P")
+M = TypeVar("M")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixedPrecision:
+    """The base of a model whose sampling, loss and training run in its own precision.
+
+    An enclosing `nn.precision` block overrides it. Without one, `denoiser`, `encode` and `decode` are in float32, since
+    guidance and likelihoods solve equations in their derivatives.
+
+    Args:
+        precision: "float32", "bfloat16", or "auto" for bfloat16 on an accelerator that has it.
+    """
+
+    precision: str = "auto"
+
+
+def precision_of(model: object) -> str:
+    """Return the model's precision, or "auto" if it declares none."""
+    return model.precision if isinstance(model, MixedPrecision) else "auto"
+
+
+def with_precision(model: M, name: str) -> M:
+    """Return a copy of the model in this precision, or the model itself if it declares none."""
+    return replace(model, precision=name) if isinstance(model, MixedPrecision) and model.precision != name else model
+
+
+def precision_for(model: object) -> AbstractContextManager[None]:
+    """Return the block in which to trace the model."""
+    return nn.precision(nn.current_precision(default=precision_of(model)))
+
+
+def in_own_precision(method: Callable[Concatenate[M, P], T]) -> Callable[Concatenate[M, P], T]:
+    """Make a model's method run under `precision_for` that model."""
+
+    @functools.wraps(method)
+    def traced(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with precision_for(self):
+            return method(self, *args, **kwargs)
+
+    return traced
