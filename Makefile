@@ -3,7 +3,7 @@ PYTHON ?= python3
 RESOLUTION ?= highest
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint docs wheel examples notebooks
+.PHONY: demo test test-slow lint docs wheel examples notebooks gpu-check
 
 demo: .venv/installed
 	$(BIN)/tsdiff demo --output tsdiff-demo.csv
@@ -32,6 +32,14 @@ examples: | $(BIN)/uv
 notebooks: .venv/installed-dev
 	$(BIN)/uv pip install --quiet --python $(BIN)/python nbclient ipykernel
 	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter execute --inplace notebooks/*.ipynb
+
+gpu-check: .venv-cuda/installed
+	JAX_PLATFORMS=cpu JAX_SKIP_CUDA_CONSTRAINTS_CHECK=1 .venv-cuda/bin/python -m benchmarks.gpu_check $(MODELS)
+
+.venv-cuda/installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(PYTHON) .venv-cuda
+	$(BIN)/uv pip install --quiet --python .venv-cuda/bin/python --editable . 'jax[cuda13]'
+	touch $@
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,6 @@
 """Compile for an H100 on a machine that has none, and count the work in the result. It needs `jax[cuda13]`."""
 
+import functools
 import math
 import re
 from collections.abc import Callable
@@ -7,6 +8,8 @@ from typing import Any, NamedTuple
 
 import jax
 from jax.experimental import topologies
+
+from tsdiff_jax import parallel
 
 H100 = """
 gpu_device_info {
@@ -31,11 +34,16 @@ class Work(NamedTuple):
     written: int  # bytes
 
 
-def compile_for_h100(function: Callable[..., Any], *arguments: Any) -> jax.stages.Compiled:
-    """Only the shapes and types of the arguments matter."""
+@functools.cache
+def h100_mesh() -> jax.sharding.Mesh:
     jax.devices()  # loads the plug-in
     devices = topologies.get_topology_desc(platform="cuda", target_config=H100, topology="1x1x1").devices
-    sharding = jax.NamedSharding(jax.sharding.Mesh(devices, ("device",)), jax.P())
+    return jax.sharding.Mesh(devices, (parallel.AXIS,))
+
+
+def compile_for_h100(function: Callable[..., Any], *arguments: Any) -> jax.stages.Compiled:
+    """Only the shapes and types of the arguments matter."""
+    sharding = jax.NamedSharding(h100_mesh(), jax.P())
     shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding), arguments)
     return jax.jit(function).lower(*shapes).compile(OPTIONS)
 

@@ -44,24 +44,12 @@ CASES = {
 
 
 def sampling(model: str, steps: str, channels: str, samples: str, sampler: str, calls: str = "") -> dict[str, Any]:
-    import jax
-
-    from benchmarks import arithmetic
     from tsdiff_jax import nn, tasks
-    from tsdiff_jax.tasks.bench import published
-    from tsdiff_jax.tasks.recipes import find_sampler
 
-    sizes, chosen = (
-        {"time": int(steps), "channels": int(channels)},
-        find_sampler(sampler, int(calls) if calls else None),
-    )
-    result = tasks.bench(model, **sizes, samples=int(samples), sampler=chosen, precision=nn.current_precision())
-    configuration, window, _ = published(model, **sizes)
-    flops = arithmetic.path_flops(
-        configuration, jax.eval_shape(configuration.init, jax.random.key(0), window), window, chosen
-    )
-    rate = result["trajectories_per_second"]
-    return result | {"per_second": rate, "share": rate * flops / arithmetic.peak_flops(nn.current_precision())}
+    sizes = {"time": int(steps), "channels": int(channels), "samples": int(samples)}
+    sampling = {"sampler": sampler, "sampling_steps": int(calls) if calls else None}
+    result = tasks.bench(model, **sizes, **sampling, precision=nn.current_precision())
+    return result | {"per_second": result["trajectories_per_second"], "share": result["share_of_peak"]}
 
 
 def small(model: str, samples: str, calls: str) -> dict[str, Any]:

@@ -24,9 +24,10 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 import tsdiff_jax as td
-from benchmarks import arithmetic, speed
+from benchmarks import speed
 from benchmarks.common import machine, print_table
 from tsdiff_jax import diffusion, models, parallel, series
+from tsdiff_jax.tasks.flops import path_flops, peak_flops
 from tsdiff_jax.tasks.recipes import RECIPES
 
 SIZES = {"small": (24, 4), "large": (48, 32)}  # horizon, channels
@@ -69,7 +70,7 @@ def cases(name: str, size: str, peak: float, commands: bool) -> Iterator[dict[st
     model, params, window = forecaster.model, forecaster.params, forecaster.window()
     stack, keep = series.stack([window]), slice(-horizon, None)
     for label, sampler in SAMPLERS.items() if isinstance(model, models.DiffusionModel) else [("", None)]:
-        forecaster.sampler, flops = sampler, arithmetic.path_flops(model, params, window, sampler)
+        forecaster.sampler, flops = sampler, path_flops(model, params, window, sampler)
         most = 1024 if parallel.on_cpu() else 65_536
         most = min(most, 1 << max(int(0.3 * peak / flops).bit_length() - 1, 1))
         for paths in sorted({1, min(32, most), most}) if size == "small" and not sampler else [most]:
@@ -107,7 +108,7 @@ def main() -> None:
     elif options.peer_python:
         peers = list(speed.compare(options.peer_python, [""], speed.MODES[:1]))
     td.setup()
-    peak, commands = arithmetic.peak_flops(), not options.gpu and bool(importlib.util.find_spec("typer"))
+    peak, commands = peak_flops(), not options.gpu and bool(importlib.util.find_spec("typer"))
     for row in (row for size in options.sizes for name in options.models for row in cases(name, size, peak, commands)):
         rows.append(row)
         options.json.write_text(json.dumps(machine() | {"peak_flops": peak, "cases": rows, "peers": peers}, indent=1))

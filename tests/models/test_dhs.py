@@ -85,8 +85,8 @@ def test_padding_and_other_queries_change_no_prediction(fitted):
     few = few.replace(target=few.target.at[-4:].set(False), times=few.times.at[-4:].set(np.nan))
     marginals = jax.jit(model.marginals)
     np.testing.assert_allclose(
-        np.array(marginals(params, few)[:4])[:, :16],
-        np.array(marginals(params, many)[:4])[:, rows[:16]],
+        np.array(jax.tree.leaves(marginals(params, few)))[:, :16],
+        np.array(jax.tree.leaves(marginals(params, many)))[:, rows[:16]],
         rtol=2e-3,
         atol=2e-4,
     )

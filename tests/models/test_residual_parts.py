@@ -68,7 +68,7 @@ def test_the_marginals_are_monotone_and_invertible():
     assert (np.diff(values) > 0).all()
     assert values[16] == 2
     np.testing.assert_allclose(marginals.encode(values), normal, atol=1e-4)
-    bent = marginals._replace(slopes=np.geomspace(0.1, 5, 10))
+    bent = marginals.replace(slopes=np.geomspace(0.1, 5, 10))
     np.testing.assert_allclose(bent.encode(bent.decode(normal)), normal, atol=1e-3)
 
 

@@ -44,12 +44,13 @@ def test_forecasts_of_a_linear_gaussian_system_are_nearly_exact(model, updates, 
         )
 
 
-def test_a_future_with_two_modes_shows_both():
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5))])
+def test_a_future_with_two_modes_shows_both(seed):
     """Every eighth step the series leaves zero, upwards or downwards, and comes back."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     values = np.array([0, 0, 0, 0, 1, 2, 2, 1.0]) * rng.choice([-1, 1], (600, 1)) + rng.normal(0, 0.1, (600, 8))
     table = pd.DataFrame({"y": values.ravel(), "phase": list("abcdefgh") * 600})
-    forecaster = td.Forecaster(4, known="phase", batch_size=32, quiet=True).fit(table[:-4])
+    forecaster = td.Forecaster(4, known="phase", batch_size=32, seed=seed, quiet=True).fit(table[:-4])
     peaks = forecaster.predict(future=table[-4:], num_samples=1000).values[:, 1, 0]
     down, between, up = ((np.abs(peaks - centre) < 0.5).mean() for centre in (-2, 0, 2))
     assert min(down, up) > 0.3

@@ -92,8 +92,8 @@ _command(
 )
 _command(
     "bench",
-    "Measure the sampling throughput of a published model on this machine.",
-    o.argument("model", str, "csdi, sssd or timegrad."),
+    "Measure the sampling throughput of a model on this machine, and its share of the peak.",
+    o.argument("model", str, "Any that forecast takes, or gpd. csdi, sssd and timegrad have their papers' sizes."),
     o.option("Model", "time", int, "Steps in a trajectory.", default=48),
     o.option("Model", "channels", int, "Channels in a trajectory.", default=35),
     o.samples(16) + o.SAMPLER + o.PRECISION + o.JSON,

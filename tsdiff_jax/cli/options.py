@@ -48,7 +48,7 @@ PLACES = [
 HORIZON = option("Model", "horizon", str, "Steps to forecast. For dhs at uneven times, a duration such as 6h.")
 MODEL = option("Model", "model", str, "residual, timegrad, timegrad-horizon, csdi, sssd, diffwave, naomi or dhs.")
 MASK = option("Model", "mask", _MANY, "What training hides: any of rm,rbm,bm,tf. By default, gaps like the table's.")
-PRECISION = option("Model", "precision", str, "float32 (the default), or bfloat16 for the networks' products.")
+PRECISION = option("Model", "precision", str, "auto (the default: bfloat16 on a GPU or TPU), float32 or bfloat16.")
 SAMPLER = [
     *option("Model", "sampler", str, "dpm (the default), dpm-sde, ddim, ddpm or flow."),
     *option("Model", "sampling_steps", int, "Network calls for each draw."),

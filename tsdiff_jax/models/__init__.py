@@ -18,7 +18,7 @@ from tsdiff_jax.models.csdi.checkpoint import import_csdi
 from tsdiff_jax.models.csdi.model import CSDI
 from tsdiff_jax.models.dhs.model import DHS, DHSClassifier
 from tsdiff_jax.models.dhs.state import HiddenState
-from tsdiff_jax.models.drawing import sample_paths
+from tsdiff_jax.models.drawing import sample_paths, sample_sharded
 from tsdiff_jax.models.echo import Echo
 from tsdiff_jax.models.exporting import export_sampler
 from tsdiff_jax.models.first_stage import FirstStage, Guess, Interpolation, Standardiser
@@ -86,6 +86,7 @@ __all__ = [
     "precision_for",
     "precision_of",
     "sample_paths",
+    "sample_sharded",
     "stages_of",
     "with_precision",
 ]

@@ -12,7 +12,8 @@ from jax import Array
 from tsdiff_jax import parallel
 from tsdiff_jax.diffusion import Sampler
 from tsdiff_jax.errors import DivergenceError, InputError
-from tsdiff_jax.models.contract import Params, SamplingModel, footprint_of
+from tsdiff_jax.models.contract import Footprint, Params, SamplingModel, footprint_of
+from tsdiff_jax.models.precision import in_own_precision
 from tsdiff_jax.series import Window
 
 
@@ -38,6 +39,7 @@ class _DrawPath:
         return self.model.sample(params, key, own, **options)[slice(*self.keep)]
 
 
+@in_own_precision
 def sample_paths(
     model: SamplingModel,
     params: Params,
@@ -51,8 +53,9 @@ def sample_paths(
     keep: slice = slice(None),
     openings: np.ndarray | None = None,
     chunk: int | None = None,
+    on_device: bool = False,
     on_progress: Callable[[int], None] | None = None,
-) -> np.ndarray:
+) -> Any:
     """Return `(window, sample, time, channel)` paths, drawn in memory-bounded chunks on every device.
 
     Args:
@@ -68,6 +71,7 @@ def sample_paths(
         openings: `(window, sample, step, channel)` values that replace the window's first steps in each path. If
             the windows hold stand-ins there and not NaN, a model's `sample_near` shares its work on those.
         chunk: paths that a device draws at once, in place of the rule in `parallel`.
+        on_device: return a JAX array, of which nothing has crossed to the host, in place of a NumPy one.
         on_progress: called with the number of paths just finished.
     """
     if num_samples < 1 or not 0 <= seed < 2**32:
@@ -87,9 +91,51 @@ def sample_paths(
         params,
         (windows, labels),
         (np.broadcast_to(first_sample + np.arange(num_samples, dtype=np.uint32), (count, num_samples)), openings),
-        chunk=chunk or max(parallel.chunk_size(footprint.sampling), min(footprint.sharing, num_samples)),
+        chunk=chunk or _chunk_size(footprint, num_samples),
+        on_device=on_device,
         on_progress=on_progress,
     )
     if not np.isfinite([paths.min(), paths.max()]).all():
         raise DivergenceError("Sampling gave values that are not finite: the model's weights are damaged or diverged.")
     return paths
+
+
+def sample_sharded(
+    model: SamplingModel,
+    params: Params,
+    keys: Array,
+    window: Window,
+    *,
+    sampler: Sampler | None = None,
+    mesh: jax.sharding.Mesh | None = None,
+    chunk: int | None = None,
+) -> Array:
+    """Return `model.sample` for each of the `keys`, as `(path, time, channel)`, with the paths shared out over devices.
+
+    It is pure, so it can be traced: under `jax.jit`, a mean or a quantile of the paths is taken where they were drawn.
+
+    Args:
+        model: what draws them.
+        params: its parameters.
+        keys: one for each path, in any number.
+        window: one window. For several, use `jax.vmap`.
+        sampler: for a diffusion model, in place of its default.
+        mesh: the devices, all of whose axes share the paths out. By default, every device.
+        chunk: paths that a device draws at once, in place of the rule in `parallel`.
+    """
+    options, mesh = {} if sampler is None else {"sampler": sampler}, mesh or parallel.mesh()
+    share = -(-len(keys) // mesh.size)
+    chunks, size = parallel.split_evenly(share, chunk or _chunk_size(footprint_of(model, window), share))
+
+    def on_device(params: Params, window: Window, keys: Array) -> Array:
+        draw = jax.vmap(lambda key: model.sample(params, key, window, **options))
+        return jax.lax.collapse(jax.lax.map(draw, keys), 0, 2)
+
+    split = jax.P(mesh.axis_names)
+    sharded = jax.shard_map(on_device, mesh=mesh, in_specs=(jax.P(), jax.P(), split), out_specs=split, check_vma=False)
+    padded = np.minimum(np.arange(mesh.size * chunks * size), len(keys) - 1).reshape(-1, size)
+    return sharded(params, window, keys[padded])[: len(keys)]
+
+
+def _chunk_size(footprint: Footprint, paths: int) -> int:
+    return max(parallel.chunk_size(footprint.sampling), min(footprint.sharing, paths))

@@ -2,24 +2,24 @@
 
 import itertools
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 from jax import Array
 
 # The pinball loss at these levels approximates the CRPS, with more weight on the tails.
-_LEVELS = np.array([0.025, 0.08, 0.17, 0.28, 0.39, 0.5, 0.61, 0.72, 0.83, 0.92, 0.975], np.float32)
-_WEIGHT = 0.115
-_KNOTS = np.vectorize(NormalDist().inv_cdf)(_LEVELS).astype(np.float32)
-SEGMENTS = len(_KNOTS) - 1
+_LEVELS = (0.025, 0.08, 0.17, 0.28, 0.39, 0.5, 0.61, 0.72, 0.83, 0.92, 0.975)
+_WEIGHT = 1.265  # of the mean over the levels
 _STRAIGHT_BEYOND = 3.5  # the tails stop steepening here, where training has no more to say about them
 
 
-class Marginals(NamedTuple):
+class Marginals(struct.PyTreeNode):
     """Maps a standard normal z to `median + spread · sinh(tail · z) / tail`, with a spread for each side.
 
-    `slopes`, `(segment, ...)`, first bend z between the levels of the loss, which allows two modes or a ceiling.
+    `slopes`, `(segment, ...)`, first bend z between the `levels` of the loss, which allows two modes or a ceiling.
+    The middle level is 0.5.
     """
 
     median: Array
@@ -27,9 +27,10 @@ class Marginals(NamedTuple):
     above: Array
     tail: Array
     slopes: Array | None = None
+    levels: tuple[float, ...] = struct.field(pytree_node=False, default=_LEVELS)
 
     def decode(self, normal: Array) -> Array:
-        return self._stretch(normal if self.slopes is None else _bend(normal, list(_KNOTS), self.slopes))
+        return self._stretch(normal if self.slopes is None else _bend(normal, list(self._knots()), self.slopes))
 
     def _stretch(self, normal: Array) -> Array:
         inner = self.tail * jnp.clip(normal, -_STRAIGHT_BEYOND, _STRAIGHT_BEYOND)
@@ -41,13 +42,20 @@ class Marginals(NamedTuple):
         limit = self.tail * _STRAIGHT_BEYOND
         inner = jnp.clip(jnp.arcsinh(self.tail * stretched), -limit, limit)
         bent = inner / self.tail + (stretched - jnp.sinh(inner) / self.tail) / jnp.cosh(inner)
-        return bent if self.slopes is None else _bend(bent, _bent_knots(self.slopes), 1 / self.slopes)
+        return bent if self.slopes is None else _bend(bent, _bent_knots(self._knots(), self.slopes), 1 / self.slopes)
 
     def pinball(self, truth: Array) -> Array:
         """Return each cell's loss."""
-        levels, knots = (jnp.reshape(part, (-1, *[1] * truth.ndim)) for part in (_LEVELS, _KNOTS))
-        excess = self._stretch(knots if self.slopes is None else jnp.stack(_bent_knots(self.slopes))) - truth
-        return _WEIGHT * (excess * ((excess > 0) - levels)).sum(axis=0)
+        levels, knots = (
+            jnp.reshape(part, (-1, *[1] * truth.ndim)) for part in (np.float32(self.levels), self._knots())
+        )
+        excess = (
+            self._stretch(knots if self.slopes is None else jnp.stack(_bent_knots(self._knots(), self.slopes))) - truth
+        )
+        return _WEIGHT * (excess * ((excess > 0) - levels)).mean(axis=0)
+
+    def _knots(self) -> np.ndarray:
+        return np.array([NormalDist().inv_cdf(level) for level in self.levels], np.float32)
 
 
 def _bend(points: Array, knots: list[Any], slopes: Array) -> Array:
@@ -58,7 +66,7 @@ def _bend(points: Array, knots: list[Any], slopes: Array) -> Array:
     )
 
 
-def _bent_knots(slopes: Array) -> list[Any]:
-    rises, middle = [slope * float(width) for slope, width in zip(slopes, np.diff(_KNOTS), strict=True)], SEGMENTS // 2
+def _bent_knots(knots: np.ndarray, slopes: Array) -> list[Any]:
+    rises, middle = [slope * float(width) for slope, width in zip(slopes, np.diff(knots), strict=True)], len(knots) // 2
     below, above = (list(itertools.accumulate(side)) for side in (rises[:middle][::-1], rises[middle:]))
     return [*(-depth for depth in below[::-1]), jnp.zeros_like(rises[0]), *above]

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 from tsdiff_jax import nn
 
@@ -42,12 +42,12 @@ def precision_for(model: object) -> AbstractContextManager[None]:
     return nn.precision(nn.current_precision(default=precision_of(model)))
 
 
-def in_own_precision(method: Callable[Concatenate[M, P], T]) -> Callable[Concatenate[M, P], T]:
-    """Make a model's method run under `precision_for` that model."""
+def in_own_precision(method: Callable[P, T]) -> Callable[P, T]:
+    """Make a model's method, or a function whose first parameter is `model`, run under `precision_for` that model."""
 
     @functools.wraps(method)
-    def traced(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        with precision_for(self):
-            return method(self, *args, **kwargs)
+    def traced(*args: P.args, **kwargs: P.kwargs) -> T:
+        with precision_for(args[0] if args else kwargs.get("model")):
+            return method(*args, **kwargs)
 
     return traced

@@ -69,12 +69,17 @@ def mesh(most: int | None = None) -> jax.sharding.Mesh:
 
 def chunk_size(activation_bytes: int, *, gradients: bool = False) -> int:
     """Return how many paths or windows a device should take at once: a CPU's cache or an accelerator's memory."""
-    if on_cpu():
-        budget = _CACHE_BYTES
-    else:
-        memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", _ASSUMED_MEMORY)
-        budget = memory // (2 * _LIVE_ACTIVATIONS[gradients])
+    budget = _CACHE_BYTES if on_cpu() else _device_memory() // (2 * _LIVE_ACTIVATIONS[gradients])
     return max(budget // activation_bytes, 1)
+
+
+def has_room(size: int) -> bool:
+    """Tell whether an accelerator can keep results of so many bytes while it draws more, and then sort them."""
+    return not on_cpu() and 8 * size <= _device_memory()
+
+
+def _device_memory() -> int:
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", _ASSUMED_MEMORY)
 
 
 def fills_cache(activation_bytes: int) -> bool:

@@ -50,8 +50,13 @@ def place(tree: Any, mesh: jax.sharding.Mesh, spec: Any) -> Any:
     sharding = jax.NamedSharding(mesh, spec)
     if jax.process_count() == 1:
         return jax.device_put(tree, sharding)
-    whole = jax.tree.map(np.asarray, tree)
-    return jax.tree.map(lambda leaf: jax.make_array_from_callback(leaf.shape, sharding, leaf.__getitem__), whole)
+
+    def put(leaf: Any) -> jax.Array:
+        if isinstance(leaf, jax.Array) and leaf.sharding == sharding:
+            return leaf
+        return jax.make_array_from_callback(np.shape(leaf), sharding, np.asarray(leaf).__getitem__)
+
+    return jax.tree.map(put, tree)
 
 
 def gather(array: jax.Array) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from tsdiff_jax.parallel.batching import vmap_or_call
@@ -18,16 +19,24 @@ Draw = Callable[[Any, Any, Any], Any]
 
 
 def map_paths(
-    draw: Draw, params: Any, windows: Any, paths: Any, *, chunk: int, on_progress: Callable[[int], None] | None = None
+    draw: Draw,
+    params: Any,
+    windows: Any,
+    paths: Any,
+    *,
+    chunk: int,
+    on_device: bool = False,
+    on_progress: Callable[[int], None] | None = None,
 ) -> Any:
-    """Return `draw(params, windows[w], paths[w, p])` for every window and path, stacked on the host.
+    """Return `draw(params, windows[w], paths[w, p])` for every window and path, stacked.
 
     Args:
         draw: a pure function. Equal (hashable) functions share their compiled code.
-        params: shared by all draws.
+        params: shared by all draws. They are not moved if `place` has put them on every device.
         windows: a pytree of host arrays, with a leading axis over windows.
         paths: a pytree of host arrays with leading axes (window, path): what differs by path, such as its number.
         chunk: paths that a device draws at once; see `chunk_size`. It changes no result beyond rounding.
+        on_device: stack the results on every device, and not on the host.
         on_progress: called with the number of paths just finished.
     """
     num_windows, num_paths = jax.tree.leaves(paths)[0].shape[:2]
@@ -41,6 +50,7 @@ def map_paths(
     layout = (devices.size, groups_per_chunk)
     per_dispatch = devices.size * groups_per_chunk
 
+    empty: Any = functools.partial(jnp.empty, device=jax.NamedSharding(devices, jax.P())) if on_device else np.empty
     output = None
     pending: list[tuple[Any, np.ndarray, np.ndarray, int]] = []
     for first in range(0, num_groups, per_dispatch):
@@ -51,11 +61,12 @@ def map_paths(
         drawn = kernel(params, _take(windows, window), _take(paths, (window[..., None], path)))
         pending.append((drawn, window[..., None], path, len(np.unique(window[..., None] * num_paths + path))))
         if output is None:
-            output = jax.tree.map(lambda leaf: np.empty((num_windows, num_paths, *leaf.shape[3:]), leaf.dtype), drawn)
+            output = jax.tree.map(lambda leaf: empty((num_windows, num_paths, *leaf.shape[3:]), leaf.dtype), drawn)
         while len(pending) > (_CHUNKS_IN_FLIGHT if first + per_dispatch < num_groups else 0):
             drawn, window, path, count = pending.pop(0)
-            for whole, part in zip(jax.tree.leaves(output), jax.tree.leaves(drawn), strict=True):
-                whole[window, path] = gather(part)
+            output = (_store_on_device if on_device else _store_on_host)(
+                output, jax.block_until_ready(drawn), window, path
+            )
             if on_progress:
                 on_progress(count)
     return output
@@ -67,6 +78,17 @@ def map_windows(function: Draw, params: Any, windows: Any) -> Any:
     numbers = np.arange(len(values), dtype=np.uint32)[:, None]
     results = map_paths(function, params, windows, numbers, chunk=min(chunk_size(values[0].nbytes), _MOST_WINDOWS))
     return jax.tree.map(lambda leaf: leaf[:, 0], results)
+
+
+def _store_on_host(output: Any, drawn: Any, *where: np.ndarray) -> Any:
+    for whole, part in zip(jax.tree.leaves(output), jax.tree.leaves(drawn), strict=True):
+        whole[where] = gather(part)
+    return output
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _store_on_device(output: Any, drawn: Any, *where: np.ndarray) -> Any:
+    return jax.tree.map(lambda whole, part: whole.at[where].set(part), output, drawn)
 
 
 def _grouping(windows: int, paths: int, chunk: int, devices: int) -> tuple[int, int]:

@@ -55,6 +55,6 @@ class Scaler:
         return ((values - self.location) / self.scale).astype(np.float32)
 
     def restore(self, standardised: np.ndarray) -> np.ndarray:
-        restored = standardised * self.scale
+        restored = np.asarray(standardised) * self.scale
         restored += self.location
         return restored

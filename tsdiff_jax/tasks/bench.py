@@ -1,44 +1,20 @@
-"""Sampling throughput of the published models on this machine."""
+"""Sampling throughput of every model on this machine."""
 
 import sys
-from functools import partial
 from time import perf_counter
 from typing import Any
 
 import jax
-import numpy as np
 
 from tsdiff_jax import diffusion, models, nn, parallel, series
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tasks.checks import MAX_CHANNELS, check_count, check_request
+from tsdiff_jax.tasks.flops import path_flops, peak_flops
+from tsdiff_jax.tasks.presets import find_preset
 from tsdiff_jax.tasks.recipes import find_sampler
 
 MAX_CELLS = 1_000_000
 _LEAST_SECONDS, _MOST_RUNS = 2.0, 20
-
-
-def _scattered(kind: Any, time: int, channels: int) -> tuple[Any, np.ndarray, int]:
-    return kind.paper(channels), np.random.default_rng(0).random((time, channels)) < 0.5, 1
-
-
-def _timegrad(time: int, channels: int) -> tuple[Any, np.ndarray, int]:
-    model = models.TimeGrad.paper(channels, horizon=time)
-    return model, np.repeat(np.arange(model.history + time)[:, None] >= model.history, channels, axis=1), time
-
-
-# Each gives the model, the cells to draw, and the reverse processes in one trajectory.
-_PRESETS: dict[str, Any] = {
-    "csdi": partial(_scattered, models.CSDI),
-    "sssd": partial(_scattered, models.SSSD),
-    "timegrad": _timegrad,
-}
-
-
-def published(model: str, time: int, channels: int) -> tuple[Any, series.Window, int]:
-    """Return the `paper` preset, a random window for it, and the reverse processes in one trajectory."""
-    configuration, hidden, processes = _PRESETS[model.lower()](time, channels)
-    values = np.where(hidden, np.nan, np.random.default_rng(1).normal(size=hidden.shape))
-    return configuration, series.Window.from_values(values), processes
 
 
 def bench(
@@ -49,47 +25,46 @@ def bench(
     samples: int = 16,
     sampler: str | diffusion.Sampler | None = None,
     sampling_steps: int | None = None,
-    precision: str = "float32",
+    precision: str = "auto",
 ) -> dict[str, Any]:
-    """Time the `paper` preset with random weights. `time` is the window, or TimeGrad's horizon.
+    """Time a model with random weights: CSDI, SSSD and TimeGrad at their `paper` size, and others as for a forecast.
 
-    `compile_seconds` is how much longer the first call takes than the fastest later one. `peak_bytes` is the
-    accelerator's peak, or on a CPU that of the whole process.
+    `time` is the window of CSDI and SSSD, and otherwise the horizon. `share_of_peak` is the rate of the model's matrix
+    products over that of one large product. `compile_seconds` is how much longer the first call takes than the fastest
+    later one. `peak_bytes` is the accelerator's peak, or on a CPU that of the whole process.
     """
-    if model.lower() not in _PRESETS:
-        raise InputError(f"The model {model!r} has no paper preset to time. Choose from {', '.join(_PRESETS)}.")
     for name, count in (("time", time), ("channels", channels)):
         check_count(name, count, 1)
     if channels > MAX_CHANNELS or time > 2000 or time * channels > MAX_CELLS:
         raise InputError(f"The limits are 2,000 steps, {MAX_CHANNELS:,} channels and {MAX_CELLS:,} cells.")
     check_request(samples, 0, time * channels)
-    configuration, window, processes = published(model, time, channels)
-    chosen = find_sampler(sampler, sampling_steps) or diffusion.DPMSolver()
-    calls = processes * len(chosen.levels(configuration.process.schedule))
-    params = parallel.compile_for_one_use(configuration.init)(jax.random.key(0), window)
-    windows = jax.block_until_ready((series.stack([window]), params))[0]
+    preset, chosen = find_preset(model, time, channels), find_sampler(sampler, sampling_steps)
+    result: dict[str, Any] = {"model": model.lower(), "precision": nn.resolve_precision(precision)}
+    result |= {"time": preset.steps, "channels": preset.window.values.shape[1], "samples": samples}
+    if preset.processes:
+        chosen = chosen or diffusion.DPMSolver()
+        calls = preset.processes * len(chosen.levels(preset.model.process.schedule))
+        result |= {"sampler": type(chosen).__name__, "network_calls": calls}
+    elif chosen:
+        raise InputError(f"{model} is not a diffusion model, so it takes no sampler.")
+    params = parallel.compile_for_one_use(preset.model.init)(jax.random.key(0), preset.window)
+    params = jax.block_until_ready(parallel.place(params, parallel.mesh(most=samples), jax.P()))
+    windows, keep = series.stack([preset.window]), slice(-preset.steps, None)
 
     seconds: list[float] = []
-    while len(seconds) < 2 or (sum(seconds[1:]) < _LEAST_SECONDS and len(seconds) < _MOST_RUNS):
-        began = perf_counter()
-        with nn.precision(precision):
-            models.sample_paths(
-                configuration, params, windows, num_samples=samples, sampler=chosen, keep=slice(-time, None)
-            )
-        seconds.append(perf_counter() - began)
-    steady, device = min(seconds[1:]), jax.local_devices()[0]
-    return {
-        "model": model.lower(),
-        "sampler": type(chosen).__name__,
-        "precision": precision,
-        "time": time,
-        "channels": channels,
-        "samples": samples,
+    with nn.precision(precision):
+        while len(seconds) < 2 or (sum(seconds[1:]) < _LEAST_SECONDS and len(seconds) < _MOST_RUNS):
+            began = perf_counter()
+            models.sample_paths(preset.model, params, windows, num_samples=samples, sampler=chosen, keep=keep)
+            seconds.append(perf_counter() - began)
+    steady, memory = min(seconds[1:]), peak_bytes()
+    flops = samples * path_flops(preset.model, params, preset.window, chosen)
+    return result | {
         "trajectories_per_second": samples / steady,
-        "network_calls": calls,
+        "share_of_peak": flops / steady / peak_flops(precision),
         "compile_seconds": max(seconds[0] - steady, 0),
-        "peak_bytes": peak_bytes(),
-        "device": f"{jax.device_count()} x {device.device_kind}",
+        "peak_bytes": memory,
+        "device": f"{jax.device_count()} x {jax.local_devices()[0].device_kind}",
     }
 
 

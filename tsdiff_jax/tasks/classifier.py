@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from tsdiff_jax import nn, parallel, series, training
+from tsdiff_jax import parallel, series, training
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.parallel import bucket
 from tsdiff_jax.tables import Item, Schema
@@ -88,7 +88,7 @@ class Classifier(Task):
         for length in np.unique(lengths):
             chosen = np.flatnonzero(lengths == length).tolist()
             windows = _windows([self._series(items[at], items[at]) for at in chosen], length)
-            with nn.precision(self.precision):
+            with self._precision_for(self.model):
                 chances[chosen] = parallel.map_windows(_Chances(self.model), self.params, windows)
         return chances
 

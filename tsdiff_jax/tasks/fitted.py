@@ -1,10 +1,13 @@
 """All that fitting leaves behind, and its saved form."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tsdiff_jax import training
+import jax
+
+from tsdiff_jax import models, parallel, training
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tasks import saving
 from tsdiff_jax.tasks.limits import Limits
@@ -23,6 +26,11 @@ class Fitted:
     trained: training.Trained
     history: tuple[Item, ...] = ()
     notes: dict[str, Any] = field(default_factory=dict)
+
+    @functools.cached_property
+    def placed_params(self) -> models.Params:
+        """The parameters on every device, where they stay for all later draws."""
+        return parallel.place(self.trained.params, parallel.mesh(), jax.P())
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """Return a description and nested arrays."""

@@ -19,7 +19,7 @@ from tsdiff_jax.tasks.checks import check_count, check_request, check_steps
 from tsdiff_jax.tasks.constraining import Request, draw_constrained, find_regions
 from tsdiff_jax.tasks.constraints import Constraints
 from tsdiff_jax.tasks.limits import Limits
-from tsdiff_jax.tasks.paths import Paths
+from tsdiff_jax.tasks.paths import Paths, stays_on_device
 from tsdiff_jax.tasks.progress import progress_bar
 from tsdiff_jax.tasks.samples import Samples
 from tsdiff_jax.tasks.shapes import Recipe, Shape
@@ -152,6 +152,7 @@ class Forecaster(Task):
                     num_samples=count,
                     seed=seed,
                     keep=slice(-steps, None),
+                    on_device=stays_on_device(len(items), count * steps * len(columns)),
                     on_progress=lambda count: update(advance=count),
                 )
             own = (paths[:, : len(blank.index)] for paths, blank in zip(drawn, blanks, strict=True))

@@ -4,14 +4,23 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
+from tsdiff_jax import parallel
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.series import Scaler
 from tsdiff_jax.tables import Item
 
 _VALUES_AT_ONCE = 250_000
+_FEWEST_ON_DEVICE = 10_000_000  # the host reduces fewer values sooner than a reduction compiles
+
+
+def stays_on_device(items: int, values_each: int) -> bool:
+    """Tell whether draws are worth keeping on the accelerator, to be reduced there."""
+    return values_each >= _FEWEST_ON_DEVICE and parallel.has_room(4 * items * values_each)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +29,7 @@ class Paths:
 
     Attributes:
         given: `(time, channel)` values, with NaN in the cells that were drawn.
-        draws: `(sample, cell)`, for those cells row by row.
+        draws: `(sample, cell)`, for those cells row by row. A JAX array gives its mean and quantiles on its device.
         limits: `(2, channel)` lows and highs, which draws are clipped to.
         before: the steps that led up to a forecast, for plots.
     """
@@ -28,7 +37,7 @@ class Paths:
     id: Hashable
     index: pd.Index
     given: np.ndarray
-    draws: np.ndarray
+    draws: Any
     scaler: Scaler
     limits: np.ndarray
     before: Item | None = None
@@ -75,6 +84,9 @@ class Paths:
         return np.clip(values, *self.limits, out=values) if np.isfinite(self.limits).any() else values
 
     def mean(self) -> np.ndarray:
+        if isinstance(self.draws, jax.Array):
+            limits = self.scaler.standardise(self.limits)[:, np.nonzero(np.isnan(self.given))[1]]
+            return self.holding(np.asarray(_clipped_mean(self.draws, *limits)), self.scaler).values()[0]
         return self._by_cell(lambda drawn: drawn.mean(axis=0), 1)[0]
 
     def quantiles(self, levels: Sequence[float], method: Any = "weibull") -> np.ndarray:
@@ -82,6 +94,11 @@ class Paths:
         if not all(0 <= level <= 1 for level in levels):
             raise InputError(f"Quantiles lie between 0 and 1, got {list(levels)}.")
         said = np.where((len(self.draws) > 1) | np.equal(levels, 0.5), 1, np.nan)[:, None]  # one path is no interval
+        if isinstance(self.draws, jax.Array):
+            # NumPy's estimators all interpolate between two order statistics, so only those leave the device.
+            ranks = np.quantile(np.arange(len(self.draws)), levels, method=method)
+            below, above = np.split(self._order_statistics(np.hstack([np.floor(ranks), np.ceil(ranks)])), 2)
+            return below + (ranks % 1)[:, None, None] * (above - below)
         return self._by_cell(lambda drawn: said * np.quantile(drawn, levels, axis=0, method=method), len(levels))
 
     def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -91,6 +108,11 @@ class Paths:
         for first in range(0, len(cells), size):
             part = slice(first, first + size)
             yield cells[part], self._restore(self.draws[:, part], cells[part])
+
+    def _order_statistics(self, ranks: np.ndarray) -> np.ndarray:
+        return self.holding(
+            np.asarray(jnp.sort(self.draws, axis=0, stable=False)[ranks.astype(int)]), self.scaler
+        ).values()
 
     def _restore(self, draws: np.ndarray, cells: np.ndarray) -> np.ndarray:
         channel = cells % self.given.shape[1]
@@ -102,3 +124,8 @@ class Paths:
         for cells, drawn in self.chunks():
             result[:, cells] = reduce(drawn)
         return result.reshape(count, *self.given.shape)
+
+
+@jax.jit
+def _clipped_mean(draws: jax.Array, low: np.ndarray, high: np.ndarray) -> jax.Array:
+    return draws.clip(low, high).mean(axis=0, keepdims=True)

@@ -17,7 +17,7 @@ from tsdiff_jax import diffusion, models, parallel, series, training
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import atomic_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DESCRIPTION = "model.json"
 _VERSION_KEY = "tsdiff_jax_format"
 _OURS = re.compile(r"arrays-[0-9a-f]{8}\.npz|\.[0-9a-f]{12}\.(npz|json)")  # all that a killed save can leave
@@ -56,11 +56,13 @@ def read(folder: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
     description = _description(folder)
     if description is None:
         raise InputError(f"{folder} is not a saved model: it has no readable {_DESCRIPTION}.")
-    if description[_VERSION_KEY] != FORMAT_VERSION:
+    if description[_VERSION_KEY] not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{folder} has format version {description[_VERSION_KEY]}, but this release reads version "
-            f"{FORMAT_VERSION}. Upgrade tsdiff_jax."
+            f"{folder} has format version {description[_VERSION_KEY]}, but this release reads versions up "
+            f"to {FORMAT_VERSION}. Upgrade tsdiff_jax."
         )
+    if description[_VERSION_KEY] == 1:
+        description = json.loads(json.dumps(description), object_hook=_from_version_1)
     try:
         with np.load(folder / Path(description["arrays"]).name, allow_pickle=False) as arrays:
             return description, unflatten_dict(dict(arrays), sep="/")
@@ -80,6 +82,12 @@ def configuration(saved: Any, custom: Sequence[type]) -> Any:
     if saved["class"] not in classes:
         raise InputError(f"The model uses your own class {saved['class']}. Pass it: load(path, custom=[...]).")
     return classes[saved["class"]](**fields)
+
+
+def _from_version_1(part: dict[str, Any]) -> dict[str, Any]:
+    """Write out a constant of version 1 that has since become a field with another default."""
+    levels = [0.025, 0.08, 0.17, 0.28, 0.39, 0.5, 0.61, 0.72, 0.83, 0.92, 0.975]
+    return part | {"levels": levels} if part.get("class") == "LearnedForecast" else part
 
 
 def _to_json(value: Any) -> Any:

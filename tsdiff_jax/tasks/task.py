@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -43,7 +44,8 @@ class Task:
         sampler: "dpm", "dpm-sde", "ddim", "ddpm", "flow" or a `diffusion.Sampler`.
         sampling_steps: network calls for each draw.
         distil: 1 or 2. After training, teach the model to draw in so many network calls.
-        precision: "float32", or "bfloat16" for the networks' matrix products.
+        precision: of the networks: "float32", "bfloat16", or "auto" for the model's own choice, which by default is
+            bfloat16 on an accelerator that has it.
         seed: fixes training.
         target: the columns to model; every other numeric one by default.
         known: columns that are known in advance.
@@ -74,7 +76,7 @@ class Task:
         sampler: str | Sampler | None = None,
         sampling_steps: int | None = None,
         distil: int | None = None,
-        precision: str = "float32",
+        precision: str = "auto",
         seed: int = 0,
         target: Names | None = None,
         known: Names = (),
@@ -116,7 +118,8 @@ class Task:
     @property
     def model(self) -> Any:
         """The fitted model's configuration, for use with the core."""
-        return self._fitted.recipe.model
+        model = self._fitted.recipe.model
+        return model if self.precision == "auto" else models.with_precision(model, self.precision)
 
     @property
     def params(self) -> models.Params:
@@ -186,7 +189,7 @@ class Task:
         least_count = None if recipe.shared_scale else self._scaler_count
         units = Units.fit(items, least_count, Returns.of(self._log_returns, schema.targets))
         recipe = recipe._replace(settings=settings)
-        with nn.precision(self.precision):
+        with self._precision_for(recipe.model):
             learned, held_out = self._windows(schema, units, limits, items, shape, recipe)
             window = jax.eval_shape(learned.draw, jax.random.key(0))
             check_window(window.values.shape, models.footprint_of(recipe.model, window).training)
@@ -203,7 +206,7 @@ class Task:
             raise InputError("This model is distilled already.")
         twin._distil, twin._sampler, items = _check_calls(calls), None, fitted.schema.split(table)
         twin._check_sampler(self.model)
-        with nn.precision(self.precision):
+        with self._precision_for(self.model):
             shape = self._measure(fitted.schema, items)
             learned, _ = self._windows(fitted.schema, fitted.units, fitted.limits, items, shape, fitted.recipe)
             twin._state = dataclasses.replace(fitted, trained=twin._distil_on(learned, fitted.recipe, fitted.trained))
@@ -297,9 +300,12 @@ class Task:
         waits = schema.waits(part.index) if schema.irregular else None
         return units.series(item, part, self._calendar(schema, part.index), limits, waits)
 
-    def _sample_paths(self, windows: series.Window, **options: Any) -> np.ndarray:
-        with nn.precision(self.precision):
-            return models.sample_paths(self.model, self.params, windows, sampler=self.sampler, **options)
+    def _sample_paths(self, windows: series.Window, **options: Any) -> Any:
+        with self._precision_for(self.model):
+            return models.sample_paths(self.model, self._fitted.placed_params, windows, sampler=self.sampler, **options)
+
+    def _precision_for(self, model: Any) -> AbstractContextManager[None]:
+        return models.precision_for(model) if self.precision == "auto" else nn.precision(self.precision)
 
     def _label(self, item: Item, step: int) -> tuple[int, int]:
         """Return what a window's noise depends on, besides the seed and the path's number."""

@@ -10,7 +10,7 @@ from jax import Array
 from tsdiff_jax import diffusion, parallel
 from tsdiff_jax.diffusion import Sampler, masked_mean
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.models import Descent, DiffusionModel, Footprint, Params, Stage, footprint_of
+from tsdiff_jax.models import Descent, DiffusionModel, Footprint, Params, Stage, footprint_of, in_own_precision
 from tsdiff_jax.series import Window
 from tsdiff_jax.training.loop import train
 from tsdiff_jax.training.settings import Settings
@@ -66,6 +66,7 @@ class _Student:
         )
 
 
+@in_own_precision
 def distil(
     model: Any,
     params: Params,

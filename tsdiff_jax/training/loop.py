@@ -13,7 +13,7 @@ from jax import Array
 
 from tsdiff_jax import nn, parallel
 from tsdiff_jax.errors import DivergenceError
-from tsdiff_jax.models import ClosedForm, Descent, Model, Params, footprint_of, stages_of
+from tsdiff_jax.models import ClosedForm, Descent, Model, Params, footprint_of, in_own_precision, stages_of
 from tsdiff_jax.training import checkpoints
 from tsdiff_jax.training.settings import Settings
 from tsdiff_jax.training.updates import Examples, Updater, Weights, compiled
@@ -42,6 +42,7 @@ class _State(NamedTuple):
     validation_losses: np.ndarray  # before each update, and after the last
 
 
+@in_own_precision
 def train(
     model: Model,
     examples: Examples,

@@ -6,7 +6,6 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from tsdiff_jax.models.marginals import SEGMENTS
 from tsdiff_jax.nn import Dense, Dropout, to_activation
 
 _CELL_WIDTH = 16
@@ -29,6 +28,7 @@ class Correction(nn.Module):
 
     width: int
     dropout: float
+    segments: int
 
     @nn.compact
     def __call__(self, inputs: Inputs) -> tuple[Array, Array]:
@@ -59,7 +59,7 @@ class Correction(nn.Module):
             cell += Dense(_CELL_WIDTH, use_bias=False)(ahead)[:, None]
         gains = 1 + Dense(_CELL_WIDTH, "zero", zero_bias=True, exact=True)(hidden)
         cell = to_activation(nn.relu(cell) * gains)
-        slopes = Dense(SEGMENTS, "zero", zero_bias=True, features_first=True, exact=True)(
+        slopes = Dense(self.segments, "zero", zero_bias=True, features_first=True, exact=True)(
             cell.reshape(-1, _CELL_WIDTH).T
         )
         change = jnp.moveaxis(by_lead + Dense(3, "zero", use_bias=False, exact=True)(cell), -1, 0)

@@ -32,6 +32,7 @@ _PAST_CANDIDATES = 8  # steps times columns, that the regression reads
 _LARGEST_INPUT = 10.0
 _WILDEST = 4.0  # of a standardised error
 _USUAL_UNREST = 0.15
+_LEVELS = (0.025, 0.08, 0.16, 0.24, 0.31, 0.37, 0.42, 0.46, 0.5, 0.54, 0.58, 0.63, 0.69, 0.76, 0.84, 0.92, 0.975)
 
 
 class _Linear(NamedTuple):
@@ -60,6 +61,8 @@ class LearnedForecast:
         cells: about how many values the regressions look at. The network sees up to six times as many.
         width: units in the correcting network.
         dropout: in that network, while training.
+        levels: the quantiles that it learns, ascending, with 0.5 in the middle. Between two modes, a cell's draws
+            stray about as often as neighbouring levels are apart.
     """
 
     horizon: int = 24
@@ -69,9 +72,13 @@ class LearnedForecast:
     cells: int = 8_000_000
     width: int = 128
     dropout: float = 0.1
+    levels: tuple[float, ...] = _LEVELS
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seasons", tuple(self.seasons))
+        object.__setattr__(self, "levels", tuple(self.levels))
+        if min(np.diff([0, *self.levels, 1])) <= 0 or self.levels[len(self.levels) // 2] != 0.5:
+            raise InputError(f"The levels must ascend between 0 and 1, with 0.5 in the middle; got {self.levels}.")
         if self.horizon < 1 or self.history <= max((1, *self.seasons)):
             raise InputError(
                 f"The horizon ({self.horizon}) must be positive, and the history ({self.history}) longer than "
@@ -208,10 +215,10 @@ class LearnedForecast:
         below, above = least + linear.spread * params["first_stage"]["sides"][:, None] * stretch
         tail = jax.nn.sigmoid(params["first_stage"]["tail_logit"] + 4 * params["correction"]["tail"]) + 0.01
         median = linear.median + linear.spread * (params["first_stage"]["centre"] + change[0])
-        return Marginals(median, below, above, tail, jnp.exp(3.5 * jnp.tanh(slopes / 3.5)))
+        return Marginals(median, below, above, tail, jnp.exp(3.5 * jnp.tanh(slopes / 3.5)), self.levels)
 
     def _network(self) -> Correction:
-        return Correction(self.width, self.dropout)
+        return Correction(self.width, self.dropout, len(self.levels) - 1)
 
     def _regression_rows(self, fitted: Params, window: Window, number: Array) -> tuple[Array, ...]:
         summary, baseline = self._summarise(fitted, window)
