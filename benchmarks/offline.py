@@ -26,6 +26,7 @@ platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3" dnn_versio
 """
 # These need a device. A real run has them, and fuses somewhat more.
 OPTIONS = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_cub_radix_sort": False, "xla_gpu_enable_triton_gemm": False}
+OPTIONS |= {"xla_gpu_disable_gpuasm_optimizations": True, "xla_backend_optimization_level": 0}  # these change no count
 NO_KERNEL = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "opt-barrier", "copy-done", "async-done"}
 
 

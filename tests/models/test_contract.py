@@ -86,6 +86,16 @@ def test_a_draw_keeps_the_observations_and_never_sees_what_is_masked(name):
     np.testing.assert_array_equal(draw(params, KEY, leaky), path)
 
 
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "documented-example"])  # its layers are Flax's
+def test_a_model_in_bfloat16_draws_nearly_the_same_path(name):
+    model, params, draw = set_up(name)
+    exact = draw(params, KEY, WINDOW)
+    rounded = jax.jit(sample_of(models.with_precision(model, "bfloat16")))(params, KEY, WINDOW)
+    assert rounded.dtype == np.float32
+    assert 1e-5 < np.linalg.norm(rounded - exact) / np.linalg.norm(exact[WINDOW.target]) < 0.05
+    np.testing.assert_array_equal(rounded[WINDOW.observed], exact[WINDOW.observed])
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_every_covariate_is_used_or_refused(name):
     _, params, draw = set_up(name)

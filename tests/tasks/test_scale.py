@@ -1,8 +1,11 @@
 """Streaming, distillation, bfloat16, export and conversions."""
 
+import dataclasses
 import subprocess
 import sys
+from pathlib import Path
 
+import chex
 import jax
 import numpy as np
 import pandas as pd
@@ -10,9 +13,10 @@ import pytest
 
 import tsdiff_jax as td
 from docs.examples.own_model import MixerDiffusion
-from tsdiff_jax import diffusion, evaluation, models, nn, series
-from tsdiff_jax.tasks import samples, streaming
+from tsdiff_jax import diffusion, evaluation, models, nn, parallel, series
+from tsdiff_jax.tasks import paths, samples, streaming
 
+SAVED = Path(__file__).parents[1] / "saved"
 RNG = np.random.default_rng(0)
 NOISE = pd.DataFrame(
     RNG.normal(size=(3000, 2)) @ [[1, 0.9], [0, 0.44]], pd.date_range("2024", periods=3000), ["a", "b"]
@@ -59,17 +63,57 @@ def test_a_distilled_model_keeps_the_law_in_one_call_and_refuses_other_samplers(
         distilled.sampler = diffusion.DDPM()
 
 
-def test_bfloat16_rounds_the_networks_products_and_little_else():
-    layer, x = nn.Dense(8), RNG.normal(size=(4, 64)).astype("f")
-    weights, apply = layer.init(jax.random.key(0), x), jax.jit(layer.apply)
-    exact = apply(weights, x)
-    with nn.precision("bfloat16"):
-        rounded = apply(weights, x)
-    assert rounded.dtype == np.float32 and 1e-4 < np.abs(rounded - exact).max() < 2e-2
-    query, key, value = RNG.normal(size=(3, 5, 2, 8, 6)).astype("f")
-    visible = np.arange(6) < 4
-    fused = nn.attention.attend_fused(query, key, value, visible, "xla")
-    np.testing.assert_allclose(fused, nn.attend(query, key, value, visible), atol=0.05)
+def test_a_task_its_model_and_its_export_draw_in_the_precision_that_was_asked_for():
+    task, keys = td.load(SAVED / "version-1/timegrad-horizon"), jax.random.split(jax.random.PRNGKey(0), 2)
+
+    def draws(precision):
+        task.precision = precision
+        core = jax.jit(jax.vmap(task.model.sample, (None, 0, None)))(task.params, keys, task.window())
+        exported = models.export_sampler(task.model, task.params, task.window(), platforms=["cpu"])
+        return task.predict(num_samples=2).values / task.scaler().scale, core, exported.call(keys, vars(task.window()))
+
+    for exact, rounded in zip(draws("auto"), draws("bfloat16"), strict=True):
+        assert 1e-5 < np.abs(rounded - exact).max() < 0.1
+
+
+def test_paths_on_an_accelerator_are_reduced_there_to_the_hosts_answers(forecaster, monkeypatch):
+    on_host = forecaster.predict(num_samples=500)
+    monkeypatch.setattr(paths, "_FEWEST_ON_DEVICE", 0)
+    monkeypatch.setattr(parallel, "has_room", lambda size: True)
+    on_device = forecaster.predict(num_samples=500)
+    assert isinstance(on_device.paths[0].draws, jax.Array)
+    for drawn in (on_host, on_device):
+        drawn.paths = [dataclasses.replace(drawn.paths[0], limits=np.array([[-1, -np.inf], [0.5, np.inf]]))]
+    pd.testing.assert_frame_equal(on_device.to_frame([50, 90], [0, 1]), on_host.to_frame([50, 90], [0, 1]), atol=1e-6)
+    for method in ("lower", "linear", "nearest", "hazen"):
+        np.testing.assert_allclose(on_device.quantile(0.333, method=method), on_host.quantile(0.333, method=method))
+    pd.testing.assert_frame_equal(on_device.paths_frame(), on_host.paths_frame())
+    np.testing.assert_array_equal(on_device.values, on_host.values)
+
+
+def test_weights_are_placed_once(forecaster, monkeypatch):
+    given, draw = [], parallel.map_paths
+    monkeypatch.setattr(parallel, "map_paths", lambda *args, **options: given.append(args[1]) or draw(*args, **options))
+    forecaster.predict(num_samples=500), forecaster.predict(num_samples=500)
+    for first, second in zip(*map(jax.tree.leaves, given), strict=True):
+        assert first is second and len(first.devices()) == 2
+
+
+def test_the_sharded_sampler_can_be_traced_and_differentiated(forecaster):
+    model, window, keys = forecaster.model, forecaster.window(), jax.random.split(jax.random.key(0), 7)
+
+    def sharded(params):
+        return models.sample_sharded(model, params, keys, window, chunk=3)
+
+    def plain(params):
+        return jax.vmap(lambda key: model.sample(params, key, window))(keys)
+
+    def with_gradient(draw, params):
+        drawn, pull_back = jax.vjp(draw, params)
+        return drawn, pull_back(drawn)[0]["network"]
+
+    results = (jax.jit(with_gradient, static_argnums=0)(draw, forecaster.params) for draw in (sharded, plain))
+    chex.assert_trees_all_close(*results, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -165,4 +165,4 @@ def _cache_folder() -> Path | None:
         folder = cache_folder()
     except OSError:
         return None
-    return folder if os.access(folder, os.W_OK) else None
+    return folder if not isinstance(folder, Path) or os.access(folder, os.W_OK) else None

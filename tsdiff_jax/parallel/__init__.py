@@ -24,12 +24,11 @@ from tsdiff_jax.parallel.devices import (
     setup,
     split_evenly,
 )
-from tsdiff_jax.parallel.hosts import agreed, gather, is_first_host, place, wait_for_all_hosts
+from tsdiff_jax.parallel.hosts import from_every_host, from_first_host, gather, is_first_host, place, wait_for_all_hosts
 from tsdiff_jax.parallel.paths import map_paths, map_windows
 
 __all__ = [
     "AXIS",
-    "agreed",
     "as_accelerator",
     "bucket",
     "chunk_size",
@@ -38,6 +37,8 @@ __all__ = [
     "fills_cache",
     "fold_vmap",
     "folding",
+    "from_every_host",
+    "from_first_host",
     "gather",
     "gpus_have_bfloat16",
     "has_bfloat16",

@@ -12,6 +12,7 @@ from tsdiff_jax.errors import InputError
 def join(hosts: str) -> None:
     """Join the others, as "auto" finds them on Slurm or a TPU slice, or as "ADDRESS:PORT,COUNT,NUMBER" says."""
     options = {} if hosts == "auto" else _parse(hosts)
+    jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
     try:
         jax.distributed.initialize(**options)
     except ValueError as error:
@@ -36,13 +37,19 @@ def is_first_host() -> bool:
     return jax.process_index() == 0
 
 
-def agreed(*values: int) -> list[int]:
-    """Return the first host's values, for choices that depend on a clock. It waits for all hosts."""
-    return list(values) if jax.process_count() == 1 else multihost_utils.broadcast_one_to_all(np.array(values)).tolist()
+def from_first_host(tree: Any) -> Any:
+    """Return the first host's arrays, which the others' must match in shape. It waits for all hosts."""
+    return tree if jax.process_count() == 1 else multihost_utils.broadcast_one_to_all(tree)
+
+
+def from_every_host(*values: int) -> np.ndarray:
+    """Return `(value, host)`, for choices that depend on a clock, a signal or a disk. It waits for all hosts."""
+    own = np.array(values, np.int32)
+    return own[:, None] if jax.process_count() == 1 else multihost_utils.process_allgather(own).T
 
 
 def wait_for_all_hosts() -> None:
-    agreed(0)
+    from_every_host(0)
 
 
 def place(tree: Any, mesh: jax.sharding.Mesh, spec: Any) -> Any:

@@ -126,7 +126,7 @@ def load_dataset(name: str, folder: str | Path | None = None) -> pd.DataFrame:
     import pooch  # slow to import
 
     try:
-        place = cache_folder() / "data"
+        place = cache_folder(local=True) / "data"
         return data.read(Path(pooch.retrieve(data.url, f"sha256:{data.sha256}", Path(data.url).name, place)))
     except (OSError, ValueError) as error:
         raise InputError(f"The data set {name!r} could not be downloaded from {data.url}: {error}") from error

@@ -1,13 +1,14 @@
 """The saved form of a model: a folder with a JSON description and one file of arrays. Nothing is pickled."""
 
+import contextlib
 import dataclasses
 import json
 import re
 import uuid
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import flax.linen as nn
 import numpy as np
@@ -15,6 +16,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from tsdiff_jax import diffusion, models, parallel, series, training
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.folders import as_folder
 from tsdiff_jax.tables import atomic_path
 
 FORMAT_VERSION = 2
@@ -23,36 +25,35 @@ _VERSION_KEY = "tsdiff_jax_format"
 _OURS = re.compile(r"arrays-[0-9a-f]{8}\.npz|\.[0-9a-f]{12}\.(npz|json)")  # all that a killed save can leave
 
 
-def check_folder(folder: str | Path) -> None:
+def check_folder(place: str | Path) -> None:
     """Refuse a place to save that holds something other than a saved model."""
-    folder = Path(folder)
+    folder = as_folder(place)
     foreign = folder.is_dir() and any(not _OURS.fullmatch(file.name) for file in folder.iterdir())
     if folder.exists() and (not folder.is_dir() or (foreign and not _description(folder))):
         raise InputError(f"{folder} exists and is not a saved model. Save to a new or an empty folder.")
-    if not next(place for place in folder.absolute().parents if place.exists()).is_dir():
+    if isinstance(folder, Path) and not next(above for above in folder.absolute().parents if above.exists()).is_dir():
         raise InputError(f"{folder} cannot be made, because part of its path is a file.")
 
 
-def write(folder: str | Path, description: dict[str, Any], arrays: dict[str, Any]) -> None:
+def write(place: str | Path, description: dict[str, Any], arrays: dict[str, Any]) -> None:
     """Save a model. An older one stays whole until the description is replaced, which is a single step."""
     if not parallel.is_first_host():
         return
-    check_folder(folder := Path(folder))
+    check_folder(folder := as_folder(place))
     name = f"arrays-{uuid.uuid4().hex[:8]}.npz"
     text = json.dumps({_VERSION_KEY: FORMAT_VERSION, "arrays": name, **description}, indent=1, default=_to_json)
-    with atomic_path(folder / name) as temporary:
-        folder.mkdir(parents=True, exist_ok=True)
-        np.savez(temporary, allow_pickle=False, **flatten_dict(arrays, sep="/"))
-    with atomic_path(folder / _DESCRIPTION) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+    with _whole_file(folder / name) as file:
+        np.savez(file, allow_pickle=False, **flatten_dict(arrays, sep="/"))
+    with _whole_file(folder / _DESCRIPTION) as file:
+        file.write(text.encode())
     for stale in folder.iterdir():
         if _OURS.fullmatch(stale.name) and stale.name != name:
             stale.unlink()
 
 
-def read(folder: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
+def read(place: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the description and the nested arrays."""
-    folder = Path(folder)
+    folder = as_folder(place)
     description = _description(folder)
     if description is None:
         raise InputError(f"{folder} is not a saved model: it has no readable {_DESCRIPTION}.")
@@ -64,7 +65,10 @@ def read(folder: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
     if description[_VERSION_KEY] == 1:
         description = json.loads(json.dumps(description), object_hook=_from_version_1)
     try:
-        with np.load(folder / Path(description["arrays"]).name, allow_pickle=False) as arrays:
+        with (
+            (folder / Path(description["arrays"]).name).open("rb") as file,
+            np.load(file, allow_pickle=False) as arrays,
+        ):
             return description, unflatten_dict(dict(arrays), sep="/")
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"The arrays of the model in {folder} are damaged ({error}). Save it again.") from error
@@ -82,6 +86,15 @@ def configuration(saved: Any, custom: Sequence[type]) -> Any:
     if saved["class"] not in classes:
         raise InputError(f"The model uses your own class {saved['class']}. Pass it: load(path, custom=[...]).")
     return classes[saved["class"]](**fields)
+
+
+@contextlib.contextmanager
+def _whole_file(path: Any) -> Iterator[IO[bytes]]:
+    """Yield a file that appears whole or not at all, as an object in a bucket does by itself."""
+    with atomic_path(path) if isinstance(path, Path) else contextlib.nullcontext(path) as target:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("wb") as file:
+            yield file
 
 
 def _from_version_1(part: dict[str, Any]) -> dict[str, Any]:

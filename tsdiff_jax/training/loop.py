@@ -1,6 +1,9 @@
 """The one training loop: stages in turn, with validation, early stopping and exact resume."""
 
 import functools
+import signal
+import sys
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,6 +16,7 @@ from jax import Array
 
 from tsdiff_jax import nn, parallel
 from tsdiff_jax.errors import DivergenceError
+from tsdiff_jax.folders import as_folder
 from tsdiff_jax.models import ClosedForm, Descent, Model, Params, footprint_of, in_own_precision, stages_of
 from tsdiff_jax.training import checkpoints
 from tsdiff_jax.training.settings import Settings
@@ -63,8 +67,8 @@ def train(
         validation: draws held-out windows.
         settings: budget, optimiser and seed.
         start: parameters to go on from, in place of new ones.
-        checkpoint_dir: state is saved in a folder inside it every 30 seconds and on an interruption. The same call
-            then resumes to the same result. That folder is removed when training ends well.
+        checkpoint_dir: local, or `gs://...`. State is saved in a folder inside it every 30 seconds, on Ctrl-C and on
+            SIGTERM. The same call then resumes to the same result. That folder is removed when training ends well.
         on_progress: called with the number of updates so far and the recent loss.
 
     Raises:
@@ -75,7 +79,7 @@ def train(
     window = jax.eval_shape(examples.draw, key)
     footprint = footprint_of(model, window)
     chunk = max(parallel.chunk_size(footprint.training, gradients=True), footprint.training_sharing)
-    run = checkpoint_dir and Path(checkpoint_dir) / checkpoints.fingerprint(
+    run: Any = checkpoint_dir and as_folder(checkpoint_dir) / checkpoints.fingerprint(
         (model, settings, nn.current_precision()), (params, examples, validation)
     )
     stages = stages_of(model)
@@ -99,11 +103,13 @@ def train(
             its_settings = replace(settings, seed=0, learning_rate=rate, weight_decay=decay)
             updater = Updater(stage.loss, stage.moves or tuple(params), its_settings, budget, chunk, stage.paces)
             report = functools.partial(_report, on_progress, int(budgets[:number].sum()))
-            folder = Path(run, f"stage_{number}") if run else None
-            (params, *losses), useful = _descend(updater, params, learned, judged, stage_key, folder, report)
+            folder = run / f"stage_{number}" if run else None
+            with checkpoints.deferring_sigterm(active=bool(run)) as sigterm:
+                inputs = params, learned, judged, stage_key
+                (params, *losses), useful = _descend(updater, *inputs, folder, sigterm, report)
             history = np.hstack([history, np.stack(losses)])
     if run:
-        checkpoints.remove(Path(run))
+        checkpoints.remove(run)
     return Trained(jax.device_get(params), *history)
 
 
@@ -138,6 +144,7 @@ def _descend(
     validation: Examples | None,
     key: Array,
     folder: Path | None,
+    sigterm: threading.Event,
     report: Progress,
 ) -> tuple[Trained, int]:
     """Also return how many updates the weights that were kept had had."""
@@ -177,16 +184,21 @@ def _descend(
             state = state._replace(weights=advance(state.weights, params, examples, batch_key, first, stop), done=stop)
             losses = np.array(state.weights.losses)[:stop]
             _check_convergence(losses)
-            stride, due = parallel.agreed(
+            strides, due, ended = parallel.from_every_host(
                 max(int((stop - first) * _DISPATCH_SECONDS / (time.monotonic() - began + 1e-3)), 1),
                 time.monotonic() - saved_at > CHECKPOINT_SECONDS,
+                sigterm.is_set(),
             )
-            if folder and due:
+            stride = int(strides.min())
+            if folder and (due.any() or ended.any()):
                 checkpoints.save(folder, state.done, state)
                 saved_at, saved = time.monotonic(), True
+            if ended.any():
+                parallel.wait_for_all_hosts()
+                sys.exit(128 + signal.SIGTERM)
             report(state.done, float(losses[-50:].mean()))
     except KeyboardInterrupt:
-        # One host cannot save alone, and weights that were being handed to an update are gone.
+        # Another host may never finish this update, and weights that were being handed to an update are gone.
         if folder and jax.process_count() == 1 and not state.weights.current.is_deleted():
             checkpoints.save(folder, state.done, state)
         raise

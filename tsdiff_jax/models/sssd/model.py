@@ -137,7 +137,7 @@ class SSSD(WholeWindowDiffusion):
             return (outputs[0], carry[1] + outputs[1]), None
 
         projected: Any = self._input().apply({"params": first}, jnp.moveaxis(noisy, -1, 0))
-        start = to_activation(jax.nn.relu(projected)), jnp.zeros_like(projected)
+        start = to_activation(jax.nn.relu(projected)), to_activation(jnp.zeros_like(projected))
         block = jax.checkpoint(run_block) if self.rematerialise else run_block
         (_, skips), _ = jax.lax.scan(block, start, (blocks, biases, dilations, filters))
         output: Any = Head(channels).apply({"params": head}, skips * self.blocks**-0.5)
