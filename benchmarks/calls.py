@@ -66,16 +66,19 @@ def scores(paths: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
     return evaluation.quantile_crps(paths, truth), evaluation.coverage(paths, truth, 90)
 
 
-def timegrad(options: argparse.Namespace) -> Case:
-    table = dataset("exchange")[: 6071 if options.before_test else 6221]
-    table.index = pd.bdate_range("1990-01-01", periods=len(table))
-    origins = range(len(table) - 150, len(table), 30)
-    truth = np.stack([table[origin : origin + 30] for origin in origins])
+def forecasting(forecaster: Any, table: pd.DataFrame, origins: range) -> Case:
+    truth = np.stack([table[origin : origin + origins.step] for origin in origins])
 
     def score(task: Any) -> tuple[float, float]:
         return scores(np.stack([task.predict(table[:origin]).values for origin in origins], axis=1), truth)
 
-    return through_task(td.Forecaster(30, model="timegrad", quiet=True), score, table[: origins[0]])
+    return through_task(forecaster, score, table[: origins[0]])
+
+
+def timegrad(options: argparse.Namespace) -> Case:
+    table = dataset("exchange")[: 6071 if options.before_test else 6221]
+    table.index = pd.bdate_range("1990-01-01", periods=len(table))
+    return forecasting(td.Forecaster(30, model="timegrad", quiet=True), table, range(len(table) - 150, len(table), 30))
 
 
 def sssd(options: argparse.Namespace) -> Case:

@@ -16,7 +16,12 @@ from typing import Any
 
 import torch
 
+from benchmarks.sweep import CASES, batch_sweep, sweep
+
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+MODE = sys.argv[1]  # "eager", or any of "compiled", "graphs" and "bfloat16", joined by hyphens
+
+Job = Callable[[int], object]  # does the work for a batch of this size
 
 
 def seconds(run: Callable[[], object], repeats: int = 2) -> float:
@@ -32,8 +37,8 @@ def seconds(run: Callable[[], object], repeats: int = 2) -> float:
 
 def at_its_best(network: torch.nn.Module) -> None:
     """Compile the network if the mode asks for it. `seconds` then discards the first run."""
-    if sys.argv[1] == "compiled":
-        network.compile()
+    if "compiled" in MODE or "graphs" in MODE:
+        network.compile(mode="reduce-overhead" if "graphs" in MODE else None)  # that mode replays CUDA graphs
 
 
 def csdi(levels: int = 50) -> torch.nn.Module:
@@ -74,6 +79,7 @@ def csdi_update(samples: int) -> dict[str, Any]:
         optimiser.step()
 
     batch = min(batch_sizes(samples), key=lambda size: seconds(lambda: update(size, 1)) / size)
+    at_its_best(model.backbone.diff_model)
     return {"per_second": 1 / seconds(lambda: update(batch, samples // batch)), "batch": batch}
 
 
@@ -86,20 +92,19 @@ def pytorchts(file: str) -> ModuleType:
     return module
 
 
-def timegrad(
-    samples: int, channels: int, horizon: int, width: int = 8, blocks: int = 8, levels: int = 100
-) -> dict[str, Any]:
-    """The peer is charged for its reverse processes only, and not for its RNN."""
+def timegrad_process(channels: int, width: int = 8, blocks: int = 8, levels: int = 100) -> torch.nn.Module:
+    """The peer is charged for its diffusion only, and not for its RNN."""
     denoiser = pytorchts("model/time_grad/epsilon_theta.py").EpsilonTheta(
         channels, 100, residual_layers=blocks, residual_channels=width
     )
-    process = (
-        pytorchts("modules/gaussian_diffusion.py")
-        .GaussianDiffusion(denoiser, channels, diff_steps=levels)
-        .to(DEVICE)
-        .eval()
-    )
     at_its_best(denoiser)
+    return (
+        pytorchts("modules/gaussian_diffusion.py").GaussianDiffusion(denoiser, channels, diff_steps=levels).to(DEVICE)
+    )
+
+
+def timegrad(samples: int, channels: int, horizon: int, *sizes: int) -> dict[str, Any]:
+    process = timegrad_process(channels, *sizes).eval()
 
     def rate(batch: int) -> float:
         return batch / horizon / seconds(lambda: process.sample(cond=torch.randn(batch, 1, 100, device=DEVICE)))
@@ -108,14 +113,13 @@ def timegrad(
     return {"per_second": per_second, "batch": batch}
 
 
-def sssd(samples: int, steps: int, length: int = 100, channels: int = 14, *small: int) -> dict[str, Any]:
-    """The authors' own sampler and network, from the checkout that SSSD_SOURCE names."""
+def sssd_network(length: int = 100, channels: int = 14, *small: int) -> torch.nn.Module:
+    """The authors' own network, from the checkout that SSSD_SOURCE names."""
     source = Path(os.environ["SSSD_SOURCE"], "src")
     sys.path.insert(0, str(source))
     if DEVICE.type == "cpu":
         torch.Tensor.cuda = lambda tensor: tensor  # their code asks for a GPU by name
     from imputers.SSSDS4Imputer import SSSDS4Imputer
-    from utils.util import calc_diffusion_hyperparams, sampling
 
     sizes = json.loads((source / "config/config_SSSDS4.json").read_text())["wavenet_config"]
     if small:
@@ -123,7 +127,12 @@ def sssd(samples: int, steps: int, length: int = 100, channels: int = 14, *small
         sizes |= {"in_channels": channels, "out_channels": channels, "res_channels": width, "skip_channels": width}
         sizes |= {"num_res_layers": blocks, "s4_d_state": state, "s4_lmax": length, "diffusion_step_embed_dim_in": 32}
         sizes |= {"diffusion_step_embed_dim_mid": 128, "diffusion_step_embed_dim_out": 128}
-    network = SSSDS4Imputer(**sizes).to(DEVICE).eval()
+    return SSSDS4Imputer(**sizes).to(DEVICE)
+
+
+def sssd(samples: int, steps: int, length: int = 100, channels: int = 14, *small: int) -> dict[str, Any]:
+    network = sssd_network(length, channels, *small).eval()
+    from utils.util import calc_diffusion_hyperparams, sampling
 
     def rate(batch: int, steps: int) -> float:
         values, schedule = (
@@ -228,8 +237,71 @@ def region_updates(regions: int) -> dict[str, Any]:
     return {"per_second": 200 / regions / seconds(updates, 3), "batch": 16}
 
 
+def csdi_job(training: bool, steps: int) -> tuple[torch.nn.Module, Job]:
+    at_its_best((model := csdi(steps)).backbone.diff_model)
+    return model, lambda batch: model(csdi_inputs(batch), calc_criterion=training).get("loss")
+
+
+def timegrad_job(training: bool, steps: int) -> tuple[torch.nn.Module, Job]:
+    process, horizon = timegrad_process(370, levels=steps), CASES["timegrad"].time
+
+    def learn(batch: int) -> torch.Tensor:
+        return process.log_prob(*(torch.randn(batch, 2 * horizon, width, device=DEVICE) for width in (370, 100)))
+
+    def draw(batch: int) -> object:
+        return [process.sample(cond=torch.randn(batch, 1, 100, device=DEVICE)) for _ in range(horizon)]
+
+    return process, learn if training else draw
+
+
+def sssd_job(training: bool, steps: int) -> tuple[torch.nn.Module, Job]:
+    at_its_best(network := sssd_network())
+    from utils.util import calc_diffusion_hyperparams, sampling, training_loss
+
+    schedule = calc_diffusion_hyperparams(steps, 1e-4, 0.02)
+    schedule |= {name: table.to(DEVICE) for name, table in schedule.items() if name != "T"}
+
+    def run(batch: int) -> object:
+        values = torch.randn(batch, 14, 100, device=DEVICE)
+        inputs = values, values, (values > 0).float(), values <= 0
+        if training:
+            return training_loss(network, torch.nn.MSELoss(), inputs, schedule)
+        return sampling(network, values.shape, schedule, *inputs[1:3], 1)
+
+    return network, run
+
+
+def sweep_job(name: str, job: str, largest: str) -> None:
+    """The peer's side of `benchmarks.gpu`."""
+    training = job == "training"
+    model, run = globals()[f"{name}_job"](training, CASES[name].steps)
+    optimiser = torch.optim.Adam(model.train(training).parameters(), fused=MODE != "eager" or None)
+
+    def work(batch: int) -> None:
+        with torch.set_grad_enabled(training), autocast():
+            loss = run(batch)
+        if training:
+            loss.backward()
+            optimiser.step()
+            optimiser.zero_grad()
+
+    sweep(batch_sweep(training, int(largest)), lambda batch: seconds(lambda: work(batch), 1))
+
+
+def autocast() -> torch.autocast:
+    return torch.autocast(DEVICE.type, torch.bfloat16, enabled="bfloat16" in MODE)
+
+
 if __name__ == "__main__":
-    with torch.autocast(DEVICE.type, torch.bfloat16, enabled=sys.argv[1] == "bfloat16"):
+    if MODE != "eager":
+        torch.set_float32_matmul_precision("high" if DEVICE.type == "cuda" else "highest")
+    if "bfloat16" in MODE:  # autocast would hand SSSD's FFT a type that CUDA's lacks
+        rfft = torch.fft.rfft
+        torch.fft.rfft = lambda x, *args, **options: rfft(x.float(), *args, **options)
+    if sys.argv[2] == "sweep":
+        sweep_job(*sys.argv[3:])
+        sys.exit()
+    with autocast():
         result = globals()[sys.argv[2]](*map(int, sys.argv[3:])) | {"torch": torch.__version__}
     resident = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(json.dumps(result | {"peak_bytes": torch.cuda.max_memory_allocated() if DEVICE.type == "cuda" else resident}))

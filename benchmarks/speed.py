@@ -19,7 +19,7 @@ from typing import Any
 
 from benchmarks.common import dataset, print_table
 
-MODES = ("eager", "compiled", "bfloat16")  # of the peer. Ours is in bfloat16 when it is.
+MODES = ("eager", "compiled", "bfloat16", "compiled-bfloat16")  # of the peer. Ours is in bfloat16 when it is.
 CSDI, TIMEGRAD, SSSD = "csdi_sampling 16", "timegrad 100 8 24", "sssd 16 50 250 12 48 3 32"
 # Title: our measurement and the peer's, each a function's name and its arguments.
 CASES = {
@@ -136,34 +136,22 @@ def csdi_update(batch: str) -> dict[str, Any]:
 
 
 @functools.cache
-def measure(python: str, module: str, words: str, seconds: float | None) -> dict[str, Any]:
-    command = [python, "-m", module, *words.split()]
-    output = subprocess.run(command, stdout=subprocess.PIPE, check=True, text=True, timeout=seconds)
+def measure(python: str, module: str, words: str) -> dict[str, Any]:
+    output = subprocess.run([python, "-m", module, *words.split()], stdout=subprocess.PIPE, check=True, text=True)
     return json.loads(output.stdout.splitlines()[-1])
 
 
-def compare(python: str, only: Sequence[str], modes: Sequence[str], seconds: float = 0) -> Iterator[dict[str, Any]]:
-    """With a limit of `seconds`, a case that fails or is late is reported and passed over."""
-    deadline, most = time.monotonic() + seconds, seconds / 4 or None
+def compare(python: str, only: Sequence[str], modes: Sequence[str]) -> Iterator[dict[str, Any]]:
     for mode, (title, (our_words, peer_words)) in itertools.product(modes, CASES.items()):
-        if not any(text in title for text in only) or (seconds and time.monotonic() + most > deadline):
+        if not any(text in title for text in only):
             continue
-        precision, row = "bfloat16" if mode == "bfloat16" else "float32", {"Case": title, "Peer's mode": mode}
-        try:
-            ours = measure(sys.executable, "benchmarks.speed", f"--ours {precision} {our_words}", most)
-            row |= {"Ours, a second": ours["per_second"], "Share of peak": ours.get("share", "")}
-            row |= {"Compile, s": ours["compile_seconds"], "Our peak, MB": ours["peak_bytes"] // 10**6}
-            peer = measure(python, "benchmarks.peers", f"{mode} {peer_words}", most)
-            row |= {"Peer, a second": peer["per_second"], "Ratio": ours["per_second"] / peer["per_second"]}
-            row |= {
-                "Peer's batch": peer["batch"],
-                "Peer's peak, MB": peer["peak_bytes"] // 10**6,
-                "torch": peer["torch"],
-            }
-        except subprocess.SubprocessError as error:
-            if not seconds:
-                raise
-            row["Failure"] = type(error).__name__
+        precision, row = "bfloat16" if "bfloat16" in mode else "float32", {"Case": title, "Peer's mode": mode}
+        ours = measure(sys.executable, "benchmarks.speed", f"--ours {precision} {our_words}")
+        row |= {"Ours, a second": ours["per_second"], "Share of peak": ours.get("share", "")}
+        row |= {"Compile, s": ours["compile_seconds"], "Our peak, MB": ours["peak_bytes"] // 10**6}
+        peer = measure(python, "benchmarks.peers", f"{mode} {peer_words}")
+        row |= {"Peer, a second": peer["per_second"], "Ratio": ours["per_second"] / peer["per_second"]}
+        row |= {"Peer's batch": peer["batch"], "Peer's peak, MB": peer["peak_bytes"] // 10**6, "torch": peer["torch"]}
         print(*row.values(), file=sys.stderr, flush=True)
         yield row
 

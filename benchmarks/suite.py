@@ -3,7 +3,7 @@
 Models have the size that their name gives for the table, and no training, which changes no timing. A case draws 1,024
 paths, or fewer if they are costly. It writes JSON, and a chart of throughput against paths.
 
-`--gpu` stops after 8 minutes, adds bfloat16 and torch.compile, and skips what is not installed. It needs no network.
+`--gpu` runs `benchmarks.gpu` in its place.
 """
 
 import argparse
@@ -14,7 +14,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -24,7 +23,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 import tsdiff_jax as td
-from benchmarks import speed
+from benchmarks import gpu, speed
 from benchmarks.common import machine, print_table
 from tsdiff_jax import diffusion, models, parallel, series
 from tsdiff_jax.tasks.flops import path_flops, peak_flops
@@ -32,7 +31,6 @@ from tsdiff_jax.tasks.recipes import RECIPES
 
 SIZES = {"small": (24, 4), "large": (48, 32)}  # horizon, channels
 SAMPLERS = {"dpm": None, "ddpm": diffusion.DDPM()}
-GPU_SECONDS = 8 * 60
 
 
 def timed(run: Callable[[], object]) -> tuple[float, float]:
@@ -102,18 +100,14 @@ def main() -> None:
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--json", type=Path, default=Path("suite.json"))
     options = parser.parse_args()
-    began, peers, rows = time.monotonic(), [], []
-    if options.gpu:  # the peers come first, while this process holds none of the device's memory
-        peers = list(speed.compare(options.peer_python or sys.executable, ["DDPM"], speed.MODES, GPU_SECONDS / 2))
-    elif options.peer_python:
-        peers = list(speed.compare(options.peer_python, [""], speed.MODES[:1]))
+    if options.gpu:
+        return gpu.report(options.peer_python or sys.executable, options.json)
+    peers, rows = list(speed.compare(options.peer_python, [""], speed.MODES[:1])) if options.peer_python else [], []
     td.setup()
-    peak, commands = peak_flops(), not options.gpu and bool(importlib.util.find_spec("typer"))
+    peak, commands = peak_flops(), bool(importlib.util.find_spec("typer"))
     for row in (row for size in options.sizes for name in options.models for row in cases(name, size, peak, commands)):
         rows.append(row)
         options.json.write_text(json.dumps(machine() | {"peak_flops": peak, "cases": rows, "peers": peers}, indent=1))
-        if options.gpu and time.monotonic() - began > GPU_SECONDS - 60:
-            break
     print(f"A large float32 product reaches {peak / 1e9:.0f} GFLOP/s.")
     for table in filter(None, (rows, peers)):
         print_table(table)

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from jax import Array
 
+from tsdiff_jax import parallel
 from tsdiff_jax.diffusion import Denoiser, Process, Sampler
 from tsdiff_jax.series import Window
 
@@ -137,6 +138,14 @@ class Footprint(NamedTuple):
     training: int
     sharing: int = 1
     training_sharing: int = 1
+
+    def sampling_chunk(self, paths: int) -> int:
+        """Return how many of a window's `paths` a device should draw at once."""
+        return max(parallel.chunk_size(self.sampling), min(self.sharing, paths))
+
+    def training_chunk(self) -> int:
+        """Return how many windows a device should learn from at once."""
+        return max(parallel.chunk_size(self.training, gradients=True), self.training_sharing)
 
 
 def footprint_of(model: Model, window: Window) -> Footprint:

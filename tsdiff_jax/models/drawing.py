@@ -12,7 +12,7 @@ from jax import Array
 from tsdiff_jax import parallel
 from tsdiff_jax.diffusion import Sampler
 from tsdiff_jax.errors import DivergenceError, InputError
-from tsdiff_jax.models.contract import Footprint, Params, SamplingModel, footprint_of
+from tsdiff_jax.models.contract import Params, SamplingModel, footprint_of
 from tsdiff_jax.models.precision import in_own_precision
 from tsdiff_jax.series import Window
 
@@ -91,7 +91,7 @@ def sample_paths(
         params,
         (windows, labels),
         (np.broadcast_to(first_sample + np.arange(num_samples, dtype=np.uint32), (count, num_samples)), openings),
-        chunk=chunk or _chunk_size(footprint, num_samples),
+        chunk=chunk or footprint.sampling_chunk(num_samples),
         on_device=on_device,
         on_progress=on_progress,
     )
@@ -125,7 +125,7 @@ def sample_sharded(
     """
     options, mesh = {} if sampler is None else {"sampler": sampler}, mesh or parallel.mesh()
     share = -(-len(keys) // mesh.size)
-    chunks, size = parallel.split_evenly(share, chunk or _chunk_size(footprint_of(model, window), share))
+    chunks, size = parallel.split_evenly(share, chunk or footprint_of(model, window).sampling_chunk(share))
 
     def on_device(params: Params, window: Window, keys: Array) -> Array:
         draw = jax.vmap(lambda key: model.sample(params, key, window, **options))
@@ -135,7 +135,3 @@ def sample_sharded(
     sharded = jax.shard_map(on_device, mesh=mesh, in_specs=(jax.P(), jax.P(), split), out_specs=split, check_vma=False)
     padded = np.minimum(np.arange(mesh.size * chunks * size), len(keys) - 1).reshape(-1, size)
     return sharded(params, window, keys[padded])[: len(keys)]
-
-
-def _chunk_size(footprint: Footprint, paths: int) -> int:
-    return max(parallel.chunk_size(footprint.sampling), min(footprint.sharing, paths))

@@ -55,7 +55,15 @@ def _kernel(query: Array, key: Array, value: Array, lengths: Array | None) -> Ar
 
 
 def _kernel_vjp(query: Array, key: Array, value: Array, lengths: Array | None, cotangent: Array) -> Any:
-    return jax.vjp(lambda *parts: _kernel(*parts, lengths), query, key, value)[1](cotangent)
+    batch, positions = query.shape[:2]
+    if odd := positions % 2:  # JAX takes cuDNN's gradient at even lengths only
+        lengths = jnp.full(batch, positions, jnp.int32) if lengths is None else lengths
+    *inputs, cotangent = (jnp.pad(part, ((0, 0), (0, odd), (0, 0), (0, 0))) for part in (query, key, value, cotangent))
+    pulled_back = jax.vjp(lambda *parts: _kernel(*parts, lengths), *inputs)[1](cotangent)
+    of_query, *others = (part[:, :positions] for part in pulled_back)
+    # Nothing promises that cuDNN writes the gradients of hidden keys.
+    shown = True if lengths is None else (jnp.arange(positions) < lengths[:, None])[..., None, None]
+    return of_query, *(jnp.where(shown, part, 0) for part in others)
 
 
 def _over_any_batch(kernel: Callable[..., Any]) -> Callable[..., Any]:

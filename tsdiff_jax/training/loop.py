@@ -77,8 +77,7 @@ def train(
     init_key, key = jax.random.split(jax.random.key(settings.seed))
     params = jax.device_get(_initialise(model, init_key, examples) if start is None else start)
     window = jax.eval_shape(examples.draw, key)
-    footprint = footprint_of(model, window)
-    chunk = max(parallel.chunk_size(footprint.training, gradients=True), footprint.training_sharing)
+    chunk = footprint_of(model, window).training_chunk()
     run: Any = checkpoint_dir and as_folder(checkpoint_dir) / checkpoints.fingerprint(
         (model, settings, nn.current_precision()), (params, examples, validation)
     )
