@@ -61,10 +61,21 @@ def count_work(hlo: str) -> Work:
                 trips, inner = int(known[1]) if known else 1, count(bodies[re.search(r"body=(%[\w.-]+)", rest)[1]])
                 kernels, written = kernels + trips * inner.kernels, written + trips * inner.written
             elif operation not in NO_KERNEL:
-                kernels += 1
-                # 8-bit buffers are libraries' scratch space.
-                for bits, sizes in re.findall(r"\b(?:bf|[fcsu])(16|32|64)\[([\d,]*)\]", shapes):
-                    written += int(bits) // 8 * math.prod(map(int, filter(None, sizes.split(","))))
+                fused = re.search(r"calls=(%[\w.-]+)", rest)
+                kernels, written = kernels + 1, written + _bytes(shapes) - (_kept(bodies[fused[1]]) if fused else 0)
         return Work(kernels, written)
 
     return count(next(body for name, body in bodies.items() if name.startswith("ENTRY")))
+
+
+def _bytes(shapes: str) -> int:
+    """8-bit buffers are libraries' scratch space, and count for nothing."""
+    arrays = re.findall(r"\b(?:bf|[fcsu])(16|32|64)\[([\d,]*)\]", shapes)
+    return sum(int(bits) // 8 * math.prod(map(int, filter(None, sizes.split(",")))) for bits, sizes in arrays)
+
+
+def _kept(fusion: str) -> int:
+    """Return the bytes that a fusion leaves as they are, where it updates a slice of one of its inputs in place."""
+    shapes = dict(re.findall(r"(%\S+) = (\S+)", fusion))
+    updates = re.findall(r"dynamic-update-slice\((%param[^,]*), (%[^,]+),", fusion)
+    return sum(_bytes(shapes[whole]) - _bytes(shapes[part]) for whole, part in updates)
