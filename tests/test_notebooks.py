@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "path", sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb")), ids=lambda path: path.stem
 )

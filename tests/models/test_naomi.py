@@ -119,6 +119,7 @@ def walks(count, seed):
     return pd.DataFrame(values.reshape(-1, 2), columns=["x", "y"]).assign(unique_id=np.repeat(np.arange(count), 16))
 
 
+@pytest.mark.slow
 def test_with_no_complete_sequence_it_learns_a_random_walks_bridge():
     table = walks(600, 0)
     table[["x", "y"]] = table[["x", "y"]].mask(RNG.random((len(table), 2)) < 0.25)
@@ -152,6 +153,7 @@ def test_the_memory_recalls_a_bouncing_ball_from_six_points_but_never_the_window
         memory.recall(kept, series.Window.from_values(balls[0, :50]))
 
 
+@pytest.mark.slow
 def test_the_adversary_alone_widens_steps_that_are_too_small():
     model = models.NAOMI.forward_only("step", width=8, head_width=8, generator_pace=0.1)
     table = walks(300, 0)[["x", "y"]].to_numpy("f").reshape(-1, 16, 2) / 3

@@ -6,8 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tsdiff_jax import nn
+from tsdiff_jax import nn, parallel
 from tsdiff_jax.nn import fused_attention, narrow, s4
+from tsdiff_jax.series import recurrence
 
 KEY = jax.random.key(0)
 
@@ -25,6 +26,14 @@ def test_a_dense_layer_holds_bfloat16_unless_it_is_exact():
     assert (rounded.dtype, exact.dtype) == (jnp.bfloat16, np.float32)
     assert 1e-4 < np.abs(rounded - wanted).max() < 3e-2
     np.testing.assert_allclose(exact, wanted, atol=1e-5)
+
+
+def test_auto_is_bfloat16_on_an_accelerator_alone(monkeypatch):
+    monkeypatch.setattr(parallel, "has_bfloat16", parallel.devices.has_bfloat16)
+    with jax.default_device(jax.devices("cpu")[0]):
+        assert nn.resolve_precision("auto") == "float32"
+    with parallel.as_accelerator():
+        assert nn.resolve_precision("auto") == "bfloat16"
 
 
 def test_fused_attention_and_its_gradient_hold_under_any_mask_vmap_and_batch(monkeypatch):
@@ -57,3 +66,10 @@ def test_the_elementwise_layers_of_cuda_are_a_circular_convolution(monkeypatch):
     parts = narrow._narrow_affine.__wrapped__(kernel, bias, nn.circular_taps(x, 3), 2, False)
     wanted = kernel.T @ np.vstack([np.roll(x, by, axis=1) for by in (3, 0, -3)]) + bias[:, None]
     np.testing.assert_allclose(np.vstack(parts), wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("length", [1, 8, 9])
+def test_a_fading_sum_by_doubling_is_the_sum(length):
+    values, distances = normal(length, 2), np.abs(np.subtract.outer(np.arange(length), np.arange(length)))
+    both_ways = jax.jit(recurrence._fading_by_doubling)(values, 0.9)
+    np.testing.assert_allclose(both_ways - values, 0.9**distances @ values, atol=1e-5)

@@ -51,6 +51,7 @@ def free_address():
         return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
+@pytest.mark.slow
 def test_sigterm_on_one_host_saves_and_hosts_that_share_no_folder_resume(tmp_path):
     def run(signalled):
         address, options = free_address(), {"cwd": Path(__file__).parents[2], "env": os.environ | QUICK, "text": True}

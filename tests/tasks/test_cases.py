@@ -20,6 +20,7 @@ def loads(rows, columns, frequency="h"):
     return pd.DataFrame(series.hourly_load(rows, channels=columns), pd.date_range("2001", periods=rows, freq=frequency))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("columns", "frequency"), [(1, "5min"), (3, "MS"), (70, "D")])
 def test_only_the_horizon_is_needed_whatever_the_shape(columns, frequency):
     table = loads(100, columns, frequency)

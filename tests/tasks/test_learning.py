@@ -23,7 +23,7 @@ def run(start, shocks):
     ("model", "updates", "allowed"),
     [
         ("residual", None, 1.05),
-        ("timegrad", 300, 1.15),
+        pytest.param("timegrad", 300, 1.15, marks=pytest.mark.slow),
         pytest.param("timegrad-horizon", 300, 1.2, marks=pytest.mark.slow),
         pytest.param("csdi", 300, 1.2, marks=pytest.mark.slow),
         pytest.param("sssd", 300, 1.2, marks=pytest.mark.slow),

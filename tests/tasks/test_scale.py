@@ -34,6 +34,7 @@ def has_the_law(values):
     return np.abs(np.cov(flat.T) - [[1, 0.9], [0.9, 1]]).max() < 0.3 and np.corrcoef(flat.T)[0, 1] > 0.8
 
 
+@pytest.mark.slow
 def test_the_documented_model_does_all_three_tasks(forecaster):
     assert has_the_law(forecaster.predict(num_samples=500).values)
     assert has_the_law(td.Generator(4, **OWN).fit(NOISE).sample(500).values)

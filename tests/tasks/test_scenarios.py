@@ -71,6 +71,7 @@ def test_orders_pins_and_row_totals_hold_together(forecaster):
     assert (np.abs(paths.sum(axis=2) - 10) <= 2 + 1e-6).all()
 
 
+@pytest.mark.slow
 def test_filled_gaps_keep_a_total_with_the_observed_cells():
     gappy = SALES.copy()
     gappy.loc["2024-03-05":"2024-03-08", "cake"] = np.nan
@@ -93,6 +94,7 @@ def test_questions_are_those_of_the_paths(forecaster):
         samples.at("2030-01-01", "cake")
 
 
+@pytest.mark.slow
 def test_prices_are_modelled_as_log_returns_and_come_back_as_prices(tmp_path):
     rng = np.random.default_rng(0)
     close = 100 * np.exp(np.cumsum(rng.normal(0, 0.03, 3000)))

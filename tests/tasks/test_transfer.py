@@ -94,6 +94,7 @@ def transfer(tmp_path_factory):
     return td.load(folder)
 
 
+@pytest.mark.slow
 def test_generated_weights_suit_their_own_regions_and_ignore_all_after_day_three(transfer):
     target = city(0)
     adapter, network = serving.Adapter(transfer.plan, transfer.params, Network.of(target), 0), Network.of(target)
@@ -107,6 +108,7 @@ def test_generated_weights_suit_their_own_regions_and_ignore_all_after_day_three
     assert own < 0.9 * shuffled
 
 
+@pytest.mark.slow
 def test_the_method_that_validates_best_gives_paths_that_hold_the_truth(transfer):
     target = city(0)
     forecasts = [

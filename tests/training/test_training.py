@@ -1,5 +1,6 @@
 """The loop, on a model that is as small as the contract allows."""
 
+import signal
 from dataclasses import dataclass, replace
 
 import jax
@@ -62,6 +63,22 @@ def test_an_interrupted_run_resumes_to_the_same_result(whole, tmp_path):
     assert reports[0] > 17
     np.testing.assert_equal(tuple(resumed), tuple(whole))
     assert not list(tmp_path.iterdir())
+
+
+def test_sigterm_saves_and_exits(whole, tmp_path):
+    def terminate(done, loss):
+        if done >= 17:
+            signal.raise_signal(signal.SIGTERM)
+
+    with pytest.raises(SystemExit, match="143"):
+        training.train(Slope(), *sources(), SETTINGS, checkpoint_dir=tmp_path, on_progress=terminate)
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    reports = []
+    resumed = training.train(
+        Slope(), *sources(), SETTINGS, checkpoint_dir=tmp_path, on_progress=lambda done, _: reports.append(done)
+    )
+    assert reports[0] > 17
+    np.testing.assert_equal(tuple(resumed), tuple(whole))
 
 
 def test_changed_data_starts_afresh(whole, tmp_path):

@@ -47,7 +47,7 @@ class Marginals(struct.PyTreeNode):
     def pinball(self, truth: Array) -> Array:
         """Return each cell's loss."""
         levels, knots = (
-            jnp.reshape(part, (-1, *[1] * truth.ndim)) for part in (np.float32(self.levels), self._knots())
+            jnp.reshape(part, (-1, *[1] * truth.ndim)) for part in (np.array(self.levels, np.float32), self._knots())
         )
         excess = (
             self._stretch(knots if self.slopes is None else jnp.stack(_bent_knots(self._knots(), self.slopes))) - truth

@@ -28,8 +28,8 @@ class MixedPrecision:
 
 
 def precision_of(model: object) -> str:
-    """Return the model's precision, or "auto" if it declares none."""
-    return model.precision if isinstance(model, MixedPrecision) else "auto"
+    """Return the model's precision, or "float32" if it declares none."""
+    return model.precision if isinstance(model, MixedPrecision) else "float32"
 
 
 def with_precision(model: M, name: str) -> M:

@@ -3,6 +3,7 @@
 Arrays are `(batch, position, head, head_width)`, in bfloat16.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -50,7 +51,7 @@ def _reorder(part: Array, order: Array) -> Array:
 
 def _kernel(query: Array, key: Array, value: Array, lengths: Array | None) -> Array:
     # A symbolic batch means an export, which may hold no call to cuDNN.
-    implementation = "xla" if jax.export.is_symbolic_dim(query.shape[0]) else IMPLEMENTATION
+    implementation: Any = "xla" if jax.export.is_symbolic_dim(query.shape[0]) else IMPLEMENTATION
     return jax.nn.dot_product_attention(query, key, value, key_value_seq_lengths=lengths, implementation=implementation)
 
 
@@ -59,7 +60,7 @@ def _kernel_vjp(query: Array, key: Array, value: Array, lengths: Array | None, c
     if odd := positions % 2:  # JAX takes cuDNN's gradient at even lengths only
         lengths = jnp.full(batch, positions, jnp.int32) if lengths is None else lengths
     *inputs, cotangent = (jnp.pad(part, ((0, 0), (0, odd), (0, 0), (0, 0))) for part in (query, key, value, cotangent))
-    pulled_back = jax.vjp(lambda *parts: _kernel(*parts, lengths), *inputs)[1](cotangent)
+    pulled_back = jax.vjp(functools.partial(_kernel, lengths=lengths), *inputs)[1](cotangent)
     of_query, *others = (part[:, :positions] for part in pulled_back)
     # Nothing promises that cuDNN writes the gradients of hidden keys.
     shown = True if lengths is None else (jnp.arange(positions) < lengths[:, None])[..., None, None]

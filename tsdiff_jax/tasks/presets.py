@@ -58,7 +58,7 @@ class _GeneratedWeights:
         return self.gpd.footprint(self._example(window))
 
     def _example(self, window: Window) -> Prompted:
-        used, prompt = self.gpd.tokenizer().used, jnp.resize(window.truth, _PROMPT_WIDTH)
+        used, prompt = self.gpd.tokenizer().used, jnp.resize(window.truth, (_PROMPT_WIDTH,))
         return Prompted(prompt, prompt, jnp.resize(window.truth, used.shape), jax.device_put(used))
 
 

@@ -98,9 +98,12 @@ def _whole_file(path: Any) -> Iterator[IO[bytes]]:
 
 
 def _from_version_1(part: dict[str, Any]) -> dict[str, Any]:
-    """Write out a constant of version 1 that has since become a field with another default."""
-    levels = [0.025, 0.08, 0.17, 0.28, 0.39, 0.5, 0.61, 0.72, 0.83, 0.92, 0.975]
-    return part | {"levels": levels} if part.get("class") == "LearnedForecast" else part
+    """Write out the constants of version 1 that have since become fields with other defaults."""
+    constants: dict[Any, dict[str, Any]] = {
+        "LearnedForecast": {"levels": [0.025, 0.08, 0.17, 0.28, 0.39, 0.5, 0.61, 0.72, 0.83, 0.92, 0.975]},
+        "GPD": {"precision": "float32"},  # other tasks saved theirs as an option
+    }
+    return part | constants.get(str(part.get("class")), {})
 
 
 def _to_json(value: Any) -> Any:

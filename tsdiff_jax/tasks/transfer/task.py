@@ -64,7 +64,7 @@ class Transfer:
                 raise InputError(
                     f"The model {model!r} cannot transfer. Choose from {', '.join(PREDICTORS)}, or pass a GPD."
                 )
-            model = models.GPD(PREDICTORS[model.lower()](horizon))
+            model = models.GPD(PREDICTORS[model.lower()](horizon), precision="float32")  # too small to gain by less
         if getattr(model.predictor, "horizon", horizon) != horizon:
             raise InputError(f"The predictor's horizon is {model.predictor.horizon}, but the task's is {horizon}.")
         self.plan = stages.Plan(model, horizon, days, train_steps, seed, checkpoint_dir)
