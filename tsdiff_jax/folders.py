@@ -2,10 +2,15 @@
 
 import os
 import re
+import socket
+import uuid
+import zlib
 from pathlib import Path
 from typing import Any
 
 from tsdiff_jax.errors import InputError
+
+TAG = r"[0-9a-f]{8}-\d+-[0-9a-f]{8}"
 
 
 def as_folder(place: str | os.PathLike[str]) -> Any:
@@ -19,6 +24,23 @@ def as_folder(place: str | os.PathLike[str]) -> Any:
     from etils import epath  # slow to import
 
     return epath.Path(f"gs://{url[2]}")
+
+
+def new_tag() -> str:
+    """Return a unique part for a file's name, from which later runs can tell whether its writer has ended."""
+    return f"{_host()}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
+
+
+def writer_is_running(name: str) -> bool | None:
+    """Tell that of a name with a tag. Of another machine's, or one with none, nothing is known."""
+    import psutil
+
+    tagged = re.search(rf"{_host()}-(\d{{1,9}})-[0-9a-f]{{8}}", name)
+    return psutil.pid_exists(int(tagged[1])) if tagged else None
+
+
+def _host() -> str:
+    return f"{zlib.crc32(socket.gethostname().encode()):08x}"
 
 
 def cache_folder(*, local: bool = False) -> Any:

@@ -1,7 +1,9 @@
 import importlib.metadata
 import io
 import json
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -91,6 +93,7 @@ def test_bench_counts_network_calls(tsdiff):
     ("words", "message"),
     [
         ("forecast words.csv --horizon 2 -o f.csv", "no column of numbers"),
+        ("generate load.csv --target north --length 1500000000 -q -o f.csv", "too long"),
         ("forecast load.csv --horizon 200 -o f.csv", "too short"),
         ("forecast load.csv --horizon 2 --known south -o f.csv", "--future"),
         ("forecast load.csv -o f.csv", "--horizon"),
@@ -113,6 +116,13 @@ def test_bad_input_gets_one_message_and_no_output(tsdiff, tmp_path, words, messa
     assert message in messages.splitlines()[-1]
     assert messages.count("Error") == 1
     assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs /dev/full")
+def test_a_full_standard_output_gets_one_message():
+    with Path("/dev/full").open("w") as full:
+        ended = subprocess.run([sys.executable, "-m", "tsdiff_jax", "--version"], stdout=full, stderr=subprocess.PIPE)
+    assert (ended.returncode, ended.stderr) == (2, b"Error: [Errno 28] No space left on device\n")
 
 
 def test_the_version_is_printed(tsdiff):

@@ -195,3 +195,12 @@ def test_the_measures_of_movement():
     assert trajectories.player_distance(play) == pytest.approx((1 + 18**0.5 + 5) / 3)
     assert trajectories.out_of_bounds(play, (0, 0), (2, 4)) == 3 / 12
     assert trajectories.l2(play + 1, play, np.array([[False, True, True]])) == 4
+
+
+def test_a_step_that_it_cannot_read_is_an_error_or_under_jit_nan():
+    model, key = models.NAOMI(4, head_width=4, stride=2, partial=False), jax.random.key(0)
+    window = series.Window.from_values(np.where(np.eye(4, 2), np.nan, 1.0))
+    params = jax.tree.map(lambda leaf: np.ones(leaf.shape, leaf.dtype), jax.eval_shape(model.init, key, window))
+    with pytest.raises(td.InputError, match="partial=True"):
+        model.sample(params, key, window)
+    assert np.isnan(jax.jit(model.sample)(params, key, window)[window.target]).all()

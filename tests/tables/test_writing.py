@@ -1,9 +1,12 @@
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tsdiff_jax import folders
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Schema, atomic_path, check_output, read_table, write_table
 
@@ -50,6 +53,16 @@ def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
     with atomic_path(path) as temporary:
         temporary.write_text("new")
     assert (list(tmp_path.iterdir()), path.read_text(), path.stat().st_mode) == ([path], "new", mode)
+
+
+def test_a_link_is_written_through_and_a_killed_writers_file_is_removed(tmp_path):
+    (tmp_path / "link.csv").symlink_to(tmp_path / "real.csv")
+    running = tmp_path / f".tsdiff-{folders.new_tag()}.csv"
+    for left in (running, tmp_path / running.name.replace(f"-{os.getpid()}-", "-99999999-")):
+        left.touch()
+    write_table(pd.DataFrame({"y": [1]}), tmp_path / "link.csv")
+    assert (tmp_path / "link.csv").is_symlink() and (tmp_path / "real.csv").read_text() == "y\n1\n"
+    assert list(tmp_path.glob(".*")) == [running]
 
 
 @pytest.mark.parametrize(

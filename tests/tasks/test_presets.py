@@ -1,8 +1,11 @@
 import jax
+import numpy as np
 import pytest
 
 from tsdiff_jax import InputError, diffusion, tasks
-from tsdiff_jax.tasks import flops, presets
+from tsdiff_jax.tasks import flops, presets, recipes
+from tsdiff_jax.tasks.shapes import Shape
+from tsdiff_jax.tasks.timing import Timing
 
 
 @pytest.mark.parametrize("name", ["diffwave", "naomi", "timegrad-horizon", "gpd"])
@@ -23,3 +26,12 @@ def test_sssds_count_is_that_of_its_dense_layers():
 def test_a_sampler_is_refused_for_a_model_that_takes_none():
     with pytest.raises(InputError, match="takes no sampler"):
         tasks.bench("naomi", sampler="ddpm")
+
+
+@pytest.mark.parametrize(("job", "name"), [(job, name) for job, names in recipes.RECIPES.items() for name in names])
+def test_a_name_and_its_own_configuration_are_trained_and_drawn_alike(job, name):
+    horizon = 24 * (job == "forecast")
+    timing = Timing([np.arange(900.0)], False, horizon) if name == "dhs" else None
+    shape = Shape(3, 900, 900, 0.1, (24,), horizon, None, length=48, classes=2, timing=timing)
+    named = recipes.find_recipe(name, job, shape)
+    assert recipes.find_recipe(named.model, job, shape) == named

@@ -98,6 +98,9 @@ def test_weights_are_placed_once(forecaster, monkeypatch):
     forecaster.predict(num_samples=500), forecaster.predict(num_samples=500)
     for first, second in zip(*map(jax.tree.leaves, given), strict=True):
         assert first is second and len(first.devices()) == 2
+    monkeypatch.setitem(forecaster.params, "network", jax.tree.map(np.zeros_like, forecaster.params["network"]))
+    forecaster.predict(num_samples=500)
+    assert not any(leaf.any() for leaf in jax.tree.leaves(given[-1]["network"]))
 
 
 def test_the_sharded_sampler_can_be_traced_and_differentiated(forecaster):

@@ -1,5 +1,6 @@
 """The loop, on a model that is as small as the contract allows."""
 
+import os
 import signal
 from dataclasses import dataclass, replace
 
@@ -79,6 +80,28 @@ def test_sigterm_saves_and_exits(whole, tmp_path):
     )
     assert reports[0] > 17
     np.testing.assert_equal(tuple(resumed), tuple(whole))
+
+
+def test_an_identical_run_leaves_a_running_ones_checkpoints_alone(whole, tmp_path):
+    interrupt(tmp_path, sources())
+    (run,) = tmp_path.iterdir()
+    run = run.rename(tmp_path / run.name.replace(f"-{os.getpid()}-", f"-{os.getppid()}-"))
+    np.testing.assert_equal(tuple(training.train(Slope(), *sources(), SETTINGS, checkpoint_dir=tmp_path)), tuple(whole))
+    training.checkpoints.remove_abandoned(tmp_path)
+    assert list(tmp_path.iterdir()) == [run]
+    for part in (run, *run.iterdir()):
+        os.utime(part, (0, 0))
+    training.checkpoints.remove_abandoned(tmp_path)
+    assert not run.exists()
+
+
+def test_training_goes_on_and_says_so_once_if_no_checkpoint_can_be_written(whole, tmp_path, monkeypatch):
+    monkeypatch.setattr(training.loop, "CHECKPOINT_SECONDS", 0)
+    (tmp_path / "file").touch()
+    with pytest.warns(UserWarning, match="Training goes on") as said:
+        trained = training.train(Slope(), *sources(), SETTINGS, checkpoint_dir=tmp_path / "file")
+    assert len(said) == 1
+    np.testing.assert_equal(tuple(trained), tuple(whole))
 
 
 def test_changed_data_starts_afresh(whole, tmp_path):

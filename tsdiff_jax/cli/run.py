@@ -17,6 +17,7 @@ from tsdiff_jax.tasks import recipes, saving
 from tsdiff_jax.tasks.checks import check_request
 from tsdiff_jax.tasks.samples import interval_quantiles
 from tsdiff_jax.tasks.timing import check_horizon
+from tsdiff_jax.training import checkpoints
 
 Given = dict[str, Any]  # the options that have a value
 
@@ -46,6 +47,8 @@ class Run:
         cache = _cache_folder()
         parallel.setup(cache and cache / "compiled", **pick(given, "hosts"))
         self.checkpoints = cache and cache / "checkpoints"
+        if isinstance(self.checkpoints, Path):
+            checkpoints.remove_abandoned(self.checkpoints)
         self.drawing = {"num_samples": given.get("samples", 100), "seed": given["seed"]}
         self.request = self.drawing | {"constraints": parsing.constraints(given)} | pick(given, "reject")
         check_request(**self.drawing, cells=0)

@@ -96,7 +96,10 @@ def sample_paths(
         on_progress=on_progress,
     )
     if not np.isfinite([paths.min(), paths.max()]).all():
-        raise DivergenceError("Sampling gave values that are not finite: the model's weights are damaged or diverged.")
+        raise DivergenceError(
+            "Sampling gave values that are not finite: the model's weights are damaged or diverged, or a window has "
+            "gaps that this model cannot take."
+        )
     return paths
 
 

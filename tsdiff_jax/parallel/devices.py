@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from tsdiff_jax.parallel.cache import keep_compiled_programs
 from tsdiff_jax.parallel.hosts import join
 
 AXIS = "data"
@@ -27,12 +28,12 @@ def setup(cache_dir: str | Path | None = None, *, hosts: str | None = None) -> N
     accelerators, and a device count set earlier, alone.
 
     Args:
-        cache_dir: where to keep compiled programs between runs, unless JAX already has such a folder.
+        cache_dir: where to keep up to 1 GB of compiled programs between runs, unless JAX already has such a folder.
+            No other user may be able to write to it.
         hosts: join other processes: "auto" on Slurm or a TPU slice, or "ADDRESS:PORT,COUNT,NUMBER".
     """
     if cache_dir and not jax.config.values["jax_compilation_cache_dir"]:
-        jax.config.update("jax_compilation_cache_dir", str(cache_dir))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
+        keep_compiled_programs(cache_dir)
     if jax.config.values["jax_num_cpu_devices"] <= 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         jax.config.update("jax_num_cpu_devices", cores or 1)

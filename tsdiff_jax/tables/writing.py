@@ -6,7 +6,6 @@ import gzip
 import os
 import shutil
 import sys
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +16,7 @@ import pyarrow.parquet as pq
 
 from tsdiff_jax import parallel
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.folders import new_tag, writer_is_running
 from tsdiff_jax.tables.cells import ANY_NUMBER
 
 _EXTENSIONS = {
@@ -42,13 +42,21 @@ def check_output(path: str | Path, *, inputs: Sequence[Path] = (), kind: Literal
 
 @contextlib.contextmanager
 def atomic_path(path: str | Path) -> Iterator[Path]:
-    """Yield a temporary sibling with the same suffix, which replaces `path` only if the block succeeds."""
-    path = Path(path)
-    temporary = path.with_name(f".{uuid.uuid4().hex[:12]}{''.join(path.suffixes[-2:])}")
+    """Yield a temporary sibling with the same suffix, which replaces `path` only if the block succeeds.
+
+    A symbolic link is followed, a private file stays private, and what killed writers left beside it is removed.
+    """
+    path, suffixes = Path(path).resolve(), "".join(Path(path).suffixes[-2:])
+    temporary = path.with_name(f".tsdiff-{new_tag()}{suffixes}")
     try:
+        for left in path.parent.glob(".tsdiff-*"):
+            if writer_is_running(left.name) is False:
+                with contextlib.suppress(OSError):  # it may be another user's
+                    left.unlink()
+        temporary.touch(path.stat().st_mode | 0o200 if path.exists() else 0o666, exist_ok=False)
         yield temporary
         if path.exists():
-            shutil.copymode(path, temporary)  # a private file stays private
+            shutil.copymode(path, temporary)
         temporary.replace(path)
     except OSError as error:
         raise InputError(f"Cannot write {path} ({error.strerror or error}). Write somewhere else.") from error

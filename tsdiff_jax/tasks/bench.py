@@ -5,6 +5,7 @@ from time import perf_counter
 from typing import Any
 
 import jax
+import psutil
 
 from tsdiff_jax import diffusion, models, nn, parallel, series
 from tsdiff_jax.errors import InputError
@@ -72,6 +73,8 @@ def peak_bytes() -> int:
     """Return the most memory that the accelerator has held, or on a CPU this process."""
     if not parallel.on_cpu():
         return jax.local_devices()[0].memory_stats()["peak_bytes_in_use"]
-    import resource  # absent on Windows, where the rest of the library still works
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource  # absent on Windows
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

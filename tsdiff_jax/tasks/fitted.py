@@ -1,11 +1,11 @@
 """All that fitting leaves behind, and its saved form."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+import numpy as np
 
 from tsdiff_jax import models, parallel, training
 from tsdiff_jax.tables import Item, Schema
@@ -26,11 +26,17 @@ class Fitted:
     trained: training.Trained
     history: tuple[Item, ...] = ()
     notes: dict[str, Any] = field(default_factory=dict)
+    _placed: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
-    @functools.cached_property
     def placed_params(self) -> models.Params:
-        """The parameters on every device, where they stay for all later draws."""
-        return parallel.place(self.trained.params, parallel.mesh(), jax.P())
+        """Return the parameters on every device, where they stay for later draws unless one is replaced."""
+        leaves = jax.tree.leaves(self.trained.params)
+        if list(map(id, leaves)) != list(map(id, self._placed.get("leaves", [None]))):
+            for leaf in leaves:
+                if isinstance(leaf, np.ndarray):
+                    leaf.flags.writeable = False  # the devices would miss a change in place
+            self._placed.update(leaves=leaves, params=parallel.place(self.trained.params, parallel.mesh(), jax.P()))
+        return self._placed["params"]
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """Return a description and nested arrays."""

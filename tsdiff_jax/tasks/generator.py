@@ -13,7 +13,7 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.columns import Label, Table, flatten, listing
 from tsdiff_jax.tables.covariates import encode
-from tsdiff_jax.tasks.checks import check_count, check_request
+from tsdiff_jax.tasks.checks import MAX_WINDOW_CELLS, check_count, check_request
 from tsdiff_jax.tasks.constraining import Request, draw_constrained, find_regions
 from tsdiff_jax.tasks.constraints import Constraints
 from tsdiff_jax.tasks.imputer import fill_once
@@ -170,6 +170,8 @@ def _lead_in(model: Any) -> int:
 
 def _blank_item(schema: Schema, length: int, given: Given, num_samples: int, seed: int) -> Item:
     check_count("length", length, 1)
+    if length * len(schema.targets) > MAX_WINDOW_CELLS:
+        raise InputError(f"A series of {length:,} steps is too long. The limit is {MAX_WINDOW_CELLS:,} cells in each.")
     check_request(num_samples, seed, length * len(schema.targets))
     conditions, frame = (*schema.known, *schema.static), pd.DataFrame(index=range(length))
     if bool(conditions) != (given is not None):

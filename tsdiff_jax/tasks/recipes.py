@@ -197,15 +197,16 @@ def reads_real_times(model: Any) -> bool:
 
 
 def find_recipe(model: Any, job: Job, shape: Shape) -> Recipe:
-    """Size a named model, or find windows and a budget for a configuration, which is used as it is."""
+    """Size a named model, or give a configuration, as it is, the windows and the budget of its kind or else CSDI's."""
     if isinstance(model, str):
         return RECIPES[job][model.lower()](shape)
+    sized = (size(shape) for name, size in RECIPES[job].items() if (name in _CONTINUOUS) == bool(shape.timing))
+    own = next((recipe for recipe in sized if isinstance(model, type(recipe.model))), None)
     if not isinstance(model, models.ForecastOnly):
-        kin = "dhs" if shape.timing else "naomi" if isinstance(model, models.NAOMI) else "csdi"
-        return RECIPES[job][kin if kin in RECIPES[job] else "csdi"](shape)._replace(model=model)
+        return (own or RECIPES[job]["dhs" if shape.timing else "csdi"](shape))._replace(model=model)
     if shape.context:
         raise InputError(f"{type(model).__name__} sets how far it looks back itself. Leave context out.")
-    return Recipe(model, model.history + model.horizon, Settings())
+    return Recipe(model, model.history + model.horizon, own.settings if own else Settings())
 
 
 SAMPLERS: dict[str, Callable[[int | None], diffusion.Sampler]] = {

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 import re
-import uuid
+import shutil
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,19 +16,20 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from tsdiff_jax import diffusion, models, parallel, series, training
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.folders import as_folder
+from tsdiff_jax.folders import TAG, as_folder, new_tag, writer_is_running
 from tsdiff_jax.tables import atomic_path
 
 FORMAT_VERSION = 2
 _DESCRIPTION = "model.json"
 _VERSION_KEY = "tsdiff_jax_format"
-_OURS = re.compile(r"arrays-[0-9a-f]{8}\.npz|\.[0-9a-f]{12}\.(npz|json)")  # all that a killed save can leave
+# All that a killed save can leave.
+_OURS = re.compile(rf"arrays-({TAG}|[0-9a-f]{{8}})\.npz|\.(tsdiff-{TAG}|[0-9a-f]{{12}})\.(npz|json)")
 
 
 def check_folder(place: str | Path) -> None:
     """Refuse a place to save that holds something other than a saved model."""
     folder = as_folder(place)
-    foreign = folder.is_dir() and any(not _OURS.fullmatch(file.name) for file in folder.iterdir())
+    foreign = any(not _OURS.fullmatch(file.name) for file in _files(folder))
     if folder.exists() and (not folder.is_dir() or (foreign and not _description(folder))):
         raise InputError(f"{folder} exists and is not a saved model. Save to a new or an empty folder.")
     if isinstance(folder, Path) and not next(above for above in folder.absolute().parents if above.exists()).is_dir():
@@ -40,15 +41,17 @@ def write(place: str | Path, description: dict[str, Any], arrays: dict[str, Any]
     if not parallel.is_first_host():
         return
     check_folder(folder := as_folder(place))
-    name = f"arrays-{uuid.uuid4().hex[:8]}.npz"
+    name = f"arrays-{new_tag()}.npz"
     text = json.dumps({_VERSION_KEY: FORMAT_VERSION, "arrays": name, **description}, indent=1, default=_to_json)
-    with _whole_file(folder / name) as file:
+    # With no lock, only files that no other save can yet put to use may go: dead writers', and the one replaced.
+    stale = {file.name for file in _files(folder) if writer_is_running(file.name) is False}
+    with _whole_file(folder / name, like=folder / _arrays_name(folder)) as file:
         np.savez(file, allow_pickle=False, **flatten_dict(arrays, sep="/"))
-    with _whole_file(folder / _DESCRIPTION) as file:
+    stale.add(_arrays_name(folder))
+    with _whole_file(folder / _DESCRIPTION, like=folder / _DESCRIPTION) as file:
         file.write(text.encode())
-    for stale in folder.iterdir():
-        if _OURS.fullmatch(stale.name) and stale.name != name:
-            stale.unlink()
+    for unused in filter(_OURS.fullmatch, stale):
+        (folder / unused).unlink(missing_ok=True)
 
 
 def read(place: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -64,13 +67,13 @@ def read(place: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
         )
     if description[_VERSION_KEY] == 1:
         description = json.loads(json.dumps(description), object_hook=_from_version_1)
+    name = Path(str(description.get("arrays"))).name
     try:
-        with (
-            (folder / Path(description["arrays"]).name).open("rb") as file,
-            np.load(file, allow_pickle=False) as arrays,
-        ):
+        with (folder / name).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             return description, unflatten_dict(dict(arrays), sep="/")
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        if _arrays_name(folder) != name:  # it was saved again meanwhile
+            return read(place)
         raise InputError(f"The arrays of the model in {folder} are damaged ({error}). Save it again.") from error
 
 
@@ -89,12 +92,28 @@ def configuration(saved: Any, custom: Sequence[type]) -> Any:
 
 
 @contextlib.contextmanager
-def _whole_file(path: Any) -> Iterator[IO[bytes]]:
-    """Yield a file that appears whole or not at all, as an object in a bucket does by itself."""
-    with atomic_path(path) if isinstance(path, Path) else contextlib.nullcontext(path) as target:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with target.open("wb") as file:
+def _whole_file(path: Any, like: Any) -> Iterator[IO[bytes]]:
+    """Yield a file that appears whole or not at all, as an object in a bucket does by itself, with `like`'s mode."""
+    if not isinstance(path, Path):
+        with path.open("wb") as file:
             yield file
+        return
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make {path.parent} ({error.strerror}). Save somewhere else.") from error
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copymode(like, temporary)
+        yield file
+
+
+def _files(folder: Any) -> list[Any]:
+    return list(folder.iterdir()) if folder.is_dir() else []
+
+
+def _arrays_name(folder: Any) -> str:
+    return Path(str((_description(folder) or {}).get("arrays"))).name
 
 
 def _from_version_1(part: dict[str, Any]) -> dict[str, Any]:

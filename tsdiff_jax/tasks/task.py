@@ -302,7 +302,9 @@ class Task:
 
     def _sample_paths(self, windows: series.Window, **options: Any) -> Any:
         with self._precision_for(self.model):
-            return models.sample_paths(self.model, self._fitted.placed_params, windows, sampler=self.sampler, **options)
+            return models.sample_paths(
+                self.model, self._fitted.placed_params(), windows, sampler=self.sampler, **options
+            )
 
     def _precision_for(self, model: Any) -> AbstractContextManager[None]:
         return models.precision_for(model) if self.precision == "auto" else nn.precision(self.precision)

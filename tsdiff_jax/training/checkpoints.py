@@ -1,9 +1,15 @@
 """Orbax checkpoints of a run that has not finished. The first host alone keeps them, so hosts need share no folder."""
 
 import contextlib
+import functools
 import hashlib
+import logging
+import os
+import shutil
 import signal
 import threading
+import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,6 +19,9 @@ import numpy as np
 
 from tsdiff_jax import parallel
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.folders import as_folder, new_tag, writer_is_running
+
+DAYS_KEPT = 30
 
 
 def fingerprint(description: object, arrays: Any) -> str:
@@ -24,12 +33,38 @@ def fingerprint(description: object, arrays: Any) -> str:
     return digest.hexdigest()[:20]
 
 
+def claim(checkpoint_dir: str | Path, name: str) -> Any:
+    """Return a folder that no other run writes to, holding the work of a stopped run of this name if there is one."""
+    root = as_folder(checkpoint_dir)
+    own = root / f"{name}_{new_tag()}"
+    for run in root.glob(f"{name}_*") if parallel.is_first_host() else ():
+        stopped = f"-{os.getpid()}-" in run.name or not writer_is_running(run.name)
+        with contextlib.suppress(OSError):  # another run was quicker
+            if stopped and not run.suffix:
+                run.rename(own)
+                break
+    return own
+
+
 def save(folder: Path, update: int, state: Any) -> None:
-    """Write the state after `update`, whole or not at all, and drop the older one."""
-    if parallel.is_first_host():
+    """Write the state after `update`, whole or not at all, and drop the older one. Training outlives a failure."""
+    if not parallel.is_first_host():
+        return
+    orbax_log = logging.getLogger("absl")
+    was_disabled, orbax_log.disabled = orbax_log.disabled, True  # it would log a traceback for each array
+    try:
         with _checkpointer(folder) as checkpointer:
             if checkpointer.latest is None or checkpointer.latest.step < update:
                 checkpointer.save(update, _flatten(state), force=True)
+    except (OSError, ValueError):
+        _warn_once(f"Checkpoints cannot be written to {folder.parents[1]}. Training goes on, but could not resume.")
+    finally:
+        orbax_log.disabled = was_disabled
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    warnings.warn(message, stacklevel=1)
 
 
 def restore(folder: Path, state: Any) -> Any:
@@ -52,9 +87,16 @@ def remove(run: Any) -> None:
         from etils import epath  # slow to import, and short runs never get here
 
         finished = epath.Path(run).with_suffix(".finished")
-        finished.rmtree(missing_ok=True)
         epath.Path(run).rename(finished)
         finished.rmtree()
+
+
+def remove_abandoned(root: Path) -> None:
+    """Drop the runs that have saved nothing for a month, from a folder that holds only runs."""
+    for run in root.glob("*"):
+        with contextlib.suppress(OSError):
+            if max(part.stat().st_mtime for part in (run, *run.iterdir())) < time.time() - DAYS_KEPT * 86_400:
+                shutil.rmtree(run)
 
 
 @contextlib.contextmanager

@@ -16,7 +16,6 @@ from jax import Array
 
 from tsdiff_jax import nn, parallel
 from tsdiff_jax.errors import DivergenceError
-from tsdiff_jax.folders import as_folder
 from tsdiff_jax.models import ClosedForm, Descent, Model, Params, footprint_of, in_own_precision, stages_of
 from tsdiff_jax.training import checkpoints
 from tsdiff_jax.training.settings import Settings
@@ -78,9 +77,8 @@ def train(
     params = jax.device_get(_initialise(model, init_key, examples) if start is None else start)
     window = jax.eval_shape(examples.draw, key)
     chunk = footprint_of(model, window).training_chunk()
-    run: Any = checkpoint_dir and as_folder(checkpoint_dir) / checkpoints.fingerprint(
-        (model, settings, nn.current_precision()), (params, examples, validation)
-    )
+    identity = (model, settings, nn.current_precision()), (params, examples, validation)
+    run: Any = checkpoint_dir and checkpoints.claim(checkpoint_dir, checkpoints.fingerprint(*identity))
     stages = stages_of(model)
     shares = np.cumsum([0, *(stage.share if isinstance(stage, Descent) else 0 for stage in stages)])
     budgets = np.diff(np.round(settings.train_steps * shares / (shares[-1] or 1))).astype(int)

@@ -137,9 +137,9 @@ class NAOMI(MixedPrecision):
 
     @in_own_precision
     def sample(self, params: Params, key: Array, window: Window) -> Array:
-        if not isinstance(window.observed, jax.core.Tracer):
-            self._check_whole_steps(np.asarray(window.observed))
-        return window.complete(self._decode(params, key, window)[0])
+        """Without `partial`, a step observed in only some channels is an error or, if the mask is traced, NaN."""
+        refused = self._check_whole_steps(window.observed)
+        return window.complete(jnp.where(refused, jnp.nan, self._decode(params, key, window)[0]))
 
     def footprint(self, window: Window) -> Footprint:
         activation = 4 * self.width * self.layers * self.stride
@@ -224,7 +224,7 @@ class NAOMI(MixedPrecision):
         return (critic + generator).mean() * (window.observed | window.scored).all()
 
     def _measure(self, params: Params, windows: Window) -> Params:
-        self._check_whole_steps(np.asarray(windows.observed))
+        self._check_whole_steps(windows.observed)
         if self.adversary and np.isnan(windows.values).any(axis=(1, 2)).all():
             raise InputError(
                 "Adversarial training needs windows with no gaps, and there are none. Leave adversary out."
@@ -234,9 +234,14 @@ class NAOMI(MixedPrecision):
     def _memorise(self, params: Params, windows: Window) -> Params:
         return params | {"memory": memory.memorise(params["memory"], windows)}
 
-    def _check_whole_steps(self, observed: np.ndarray) -> None:
-        if not self.partial and (observed.any(axis=-1) != observed.all(axis=-1)).any():
+    def _check_whole_steps(self, observed: Any) -> Any:
+        """Refuse steps that it cannot read or, where the mask is traced, return whether there are any."""
+        traced = isinstance(observed, jax.core.Tracer)
+        observed = observed if traced else np.asarray(observed)
+        refused = not self.partial and (observed.any(axis=-1) != observed.all(axis=-1)).any()
+        if not traced and refused:
             raise InputError("Some steps are observed in only some channels. That needs NAOMI(partial=True).")
+        return refused
 
 
 def _as_constant(head: Any, *inputs: Any) -> tuple[Array, Any]:
