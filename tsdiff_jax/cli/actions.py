@@ -11,7 +11,7 @@ from tsdiff_jax import parallel, tables, tasks
 from tsdiff_jax.cli import parsing
 from tsdiff_jax.cli.run import Given, Run, pick
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.tables.cells import as_key
+from tsdiff_jax.tables.cells import as_key, tidy_labels
 from tsdiff_jax.tasks.streaming import draw_in_parts
 
 _DEMO_HORIZON, _DEMO_UPDATES = 24, 400
@@ -34,7 +34,10 @@ def impute(given: Given) -> None:
     imputer = run.task(tasks.Imputer)
     table, at, level = run.read("data", imputer), run.read("at", imputer), given.get("level")
     samples = run.fit(imputer, table, at=at).impute(table, at=at, **run.request)
-    run.write(imputer, [samples.to_table(level) if at is None else samples.to_frame(level or 90)], samples)
+    filled = samples.to_table(level) if at is None else samples.to_frame(level or 90)
+    if at is None and not str(given.get("output")).lower().endswith((".parquet", ".pq")):
+        filled = tables.as_typed(filled, given["data"], run.read_options("data", imputer))
+    run.write(imputer, [filled], samples)
     if not given["quiet"] and (check := imputer.self_check(table, seed=given["seed"])):
         run.say(str(check))
 
@@ -72,7 +75,7 @@ def classify(given: Given) -> None:
     if (file is None) != ("load" in given):
         raise InputError("Give either --labels to learn from, or --load.")
     reading = run.describe(classifier, table)
-    labels = pd.Series() if file is None else parsing.labels(file, given.get("id_col")).replace("", None).dropna()
+    labels = pd.Series() if file is None else tidy_labels(parsing.labels(file, given.get("id_col")))
     chances = (classifier if file is None else classifier.fit(reading, labels)).predict_proba(table)
     scores = ", ".join(f"{name} {value:.3g}" for name, value in classifier.validation.items())
     run.say(f"Validation: {scores or 'too few labels to hold any out'}.")

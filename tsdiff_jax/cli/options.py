@@ -95,6 +95,10 @@ TABLE = [
     *SPELLING,
     *option("File", "header", bool, "Whether the first row holds names.", "--header/--no-header"),
     *option("File", "sheet", str, "The sheet of a workbook."),
+    *option("File", "missing", _MANY, "A code for a missing value, as in --missing=-999. May be repeated."),
+    *option("File", "skip_rows", int, "Lines to pass over at the top."),
+    *option("File", "time_format", str, "How the times are spelled, as in %y/%m/%d."),
+    *option("File", "series_in_rows", bool, "Each row is a series, and time runs across.", "--series-in-rows"),
 ]
 
 CONSTRAINTS = [

@@ -12,7 +12,7 @@ from tsdiff_jax import nn, parallel, tables, tasks
 from tsdiff_jax.cli import parsing
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.folders import cache_folder
-from tsdiff_jax.tables.columns import positions
+from tsdiff_jax.tables.columns import listing, positions
 from tsdiff_jax.tasks import recipes, saving
 from tsdiff_jax.tasks.checks import check_request
 from tsdiff_jax.tasks.samples import interval_quantiles
@@ -100,16 +100,19 @@ class Run:
         given = self._given
         if option not in given:
             return None
+        return tables.read_table(given[option], options=self.read_options(option, task))
+
+    def read_options(self, option: str, task: tasks.Task) -> tables.ReadOptions:
+        given = self._given
         id_col = task.schema.id_col if "load" in given else given.get("id_col")
-        chosen = pick(given, "decimal", "header", "sheet") if option == "data" else pick(given, "decimal")
-        return tables.read_table(
-            given[option], options=tables.ReadOptions(**chosen, text=(str(id_col),) if id_col else ())
-        )
+        chosen = pick(given, "decimal", "missing", *["time_format"] * (option != "labels"))
+        chosen |= pick(given, "header", "sheet", "skip_rows", "series_in_rows") if option == "data" else {}
+        return tables.ReadOptions(**chosen, text=(str(id_col),) if id_col else ())
 
     def describe(self, task: tasks.Task, table: pd.DataFrame) -> Any:
         """Say how the table is understood, and return that reading unless the task is loaded."""
         reading = None if "load" in self._given else task.read(table)
-        self.say(f"Read {len(table):,} rows: {task.describe(reading)}.")
+        self.say(f"Read {len(table):,} rows{_extent(reading.items) if reading else ''}: {task.describe(reading)}.")
         return reading
 
     def fit(self, task: Any, table: pd.DataFrame, **inputs: Any) -> Any:
@@ -160,6 +163,15 @@ class Run:
                 saving.check_folder(path)
             else:
                 tables.check_output(path, inputs=inputs, kind="plot" if name == "plot" else "table")
+
+
+def _extent(items: list[tables.Item]) -> str:
+    """Give the first and the last time, the share of absent rows, and the items that end early."""
+    first, last = min(item.index[0] for item in items), max(item.index[-1] for item in items)
+    absent = 1 - sum(len(item.rows) for item in items) / sum(len(item.index) for item in items)
+    early = [item.id for item in items if item.index[-1] < last and isinstance(last, pd.Timestamp)]
+    notes = [f"{100 * absent:.2g} % absent"] * bool(absent) + [f"ending early: {listing(early, 3)}"] * bool(early)
+    return f" from {first} to {last}" + "".join(f" ({note})" for note in notes)
 
 
 def _cache_folder() -> Path | None:

@@ -4,7 +4,7 @@ from tsdiff_jax.tables.columns import Roles
 from tsdiff_jax.tables.datasets import DATASETS, load_dataset
 from tsdiff_jax.tables.items import Item, stable_hash
 from tsdiff_jax.tables.physionet import read_physionet
-from tsdiff_jax.tables.reading import ReadOptions, read_table
+from tsdiff_jax.tables.reading import ReadOptions, as_typed, read_table
 from tsdiff_jax.tables.schema import Schema, step_number
 from tsdiff_jax.tables.writing import atomic_path, check_output, write_table, write_tables
 
@@ -14,6 +14,7 @@ __all__ = [
     "ReadOptions",
     "Roles",
     "Schema",
+    "as_typed",
     "atomic_path",
     "check_output",
     "load_dataset",

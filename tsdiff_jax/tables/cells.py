@@ -65,6 +65,15 @@ def without_missing(text: pd.Series) -> pd.Series:
     return text[~text.str.lower().isin(MISSING)]
 
 
+def tidy_labels(labels: pd.Series) -> pd.Series:
+    """Drop the missing labels, and give those that differ only in case or spacing their first spelling."""
+    labels = labels.dropna()
+    if labels.dtype.kind != "O" or not all(isinstance(label, str) for label in labels):
+        return labels[labels != ""]
+    keys = labels.map(as_key).str.casefold().to_numpy()
+    return labels.str.strip().groupby(keys).transform("first")[~np.isin(keys, [*MISSING_TEXT, "na"])]
+
+
 def is_zero_padded(text: pd.Series) -> bool:
     """Tell whether the cells are codes of one width, such as 007 and 112."""
     return bool(text.str.fullmatch("0[0-9]+").any() and text.str.len().nunique() == 1)

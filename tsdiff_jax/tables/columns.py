@@ -13,7 +13,7 @@ import pandas as pd
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables.cells import has_number_type
 from tsdiff_jax.tables.split_times import JOINED, find_parts, join_parts
-from tsdiff_jax.tables.stamps import holds_dates
+from tsdiff_jax.tables.stamps import counts_like_dates, holds_dates
 
 Label = str | int
 Names = Label | Sequence[Label]
@@ -125,6 +125,9 @@ def find_time_column(frame: pd.DataFrame, free: Sequence[Label], id_col: Label |
             return label
     if named:
         return named[0]
+    for label in free:
+        if counts_like_dates(frame[label]):
+            return label
     for label in free:
         if simplify(label) in _COUNTER_NAMES and has_number_type(frame[label]):
             column = frame[label].dropna()

@@ -16,7 +16,7 @@ _EMPTY, _NUMERIC, _DATED, _WORD = range(4)
 
 
 def find_header(sheet: pd.DataFrame, header: bool | None) -> tuple[int | None, int]:
-    """Return the position of the row of names (None if there is none) and of the first row of data."""
+    """Return the position of the first row of names (None if there is none) and of the first row of data."""
     if header is False:
         return None, 0
     cells = np.char.strip(sheet.head(SAMPLE_ROWS).to_numpy(dtype="U40"))
@@ -27,6 +27,8 @@ def find_header(sheet: pd.DataFrame, header: bool | None) -> tuple[int | None, i
     numbers, dates, words = ((body == kind).sum(axis=0) for kind in (_NUMERIC, _DATED, _WORD))
     dated, typed = dates > numbers + words, numbers + dates > words
     misfits = (kinds[:, typed] == _WORD).sum(axis=1)
+    if (kinds[0] == _DATED).sum() > max(sheet.shape[1] / 2, 2) > (kinds[-1] == _DATED).sum():
+        return 0, 1  # time runs across
     is_data = ((misfits == 0) & (kinds[:, typed] != _EMPTY).any(axis=1)) | (
         (kinds[:, dated] == _DATED).any(axis=1) & (kinds[:, typed] == _NUMERIC).any(axis=1)
     )
@@ -39,12 +41,15 @@ def find_header(sheet: pd.DataFrame, header: bool | None) -> tuple[int | None, i
     widths = filled[:, 1:].sum(axis=1) if sheet.shape[1] > 1 else filled[:, 0]
     blocks = np.cumsum(~filled.any(axis=1))
     candidates = [row for row in range(start) if widths[row] and misfits[row]]
+    candidates = [row for row in candidates if not cells[row, 0].startswith("#")] or candidates
     if candidates:
         row = max(candidates, key=lambda row: (widths[row], blocks[row]))
         fractions = any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in cells[row])
         if header is None and fractions and not dated.any() and 2 * misfits[row] <= typed.sum():
             raise _undecided(cells[row])
-        return row, row + 1
+        # Rows below the names that hold no date give more of them, such as tickers or units.
+        more = dated.any() and not (kinds[row:start, dated] == _DATED).any() and filled[row:].any(axis=1).all()
+        return row, start if more and not (kinds[row + 1 : start, typed] == _NUMERIC).any() else row + 1
     if header or simplify(DEFAULT_ID) in map(simplify, cells[start]):
         return start, start + 1
     if _numbers_are_names(cells[start:, typed], dated[typed]):
@@ -52,6 +57,17 @@ def find_header(sheet: pd.DataFrame, header: bool | None) -> tuple[int | None, i
     # Rows of missing values at the top are data; only a title is not.
     titles = np.flatnonzero((kinds[:start] == _WORD).any(axis=1))
     return None, start if len(titles) else 0
+
+
+def join_names(rows: pd.DataFrame) -> list[str]:
+    """Return the first row of names. Later rows tell repeated ones apart, and a last one may name the index alone."""
+    names, *others = (row.str.strip() for _, row in rows.iterrows())
+    for row in others:
+        if row.iloc[0] and not row.iloc[1:].any():
+            names = names.where(names.index != names.index[0], row.iloc[0])
+        else:
+            names = names.where(~names.duplicated(keep=False), (names + " " + row).str.strip())
+    return list(names)
 
 
 def _kind(cell: str) -> int:

@@ -198,7 +198,23 @@ class SortedRows:
                 f"The longest gap is from {self.describe(at)} to {self.describe(at + 1)}. Correct those "
                 "times, or resample the table."
             )
+        self._refuse_stray(ticks, grid.size)
         return steps
+
+    def _refuse_stray(self, ticks: np.ndarray, step: int) -> None:
+        """Refuse a first or a last time that lies far from all others, unless it opens a table that is in order."""
+        distinct = np.unique(ticks)
+        for end, neighbour, other_end in ((-1, -2, 0), (0, 1, -1)) if len(distinct) >= 20 else ():
+            gap, at = abs(distinct[end] - distinct[neighbour]), np.flatnonzero(ticks == distinct[end])
+            if gap <= 10 * step or len(at) > 1:
+                continue
+            own = self.rows[self.items == self.items[at[0]]]
+            out_of_place = abs(np.sign(np.diff(np.delete(own, end))).sum()) == len(own) - 2 > 0
+            out_of_place &= own.min() < own[end] < own.max()
+            if out_of_place or (end == -1 and gap > abs(distinct[neighbour] - distinct[other_end])):
+                raise InputError(
+                    f"The time {self.describe(at[0])} lies far from all others. Correct or remove the row."
+                )
 
     def per_item(self, encoded: np.ndarray, name: Hashable) -> np.ndarray:
         """Reduce a static column from (row, feature) to (item, feature), refusing one that varies."""

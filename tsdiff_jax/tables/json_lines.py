@@ -9,7 +9,7 @@ import pandas as pd
 from tsdiff_jax.errors import InputError
 
 # Spellings that GluonTS's files use and pandas 3 has dropped.
-_RENAMED = {"H": "h", "T": "min", "S": "s", "M": "MS", "Q": "QS", "Y": "YS", "A": "YS"}
+_RENAMED = {"H": "h", "T": "min", "S": "s", "A": "Y"}
 
 
 def read_json_lines(path: Path) -> pd.DataFrame:
@@ -22,9 +22,19 @@ def read_json_lines(path: Path) -> pd.DataFrame:
     for name, line in zip(lines["item_id"] if named else lines.index, lines.to_dict("records"), strict=True):
         values = np.array(line["target"], float).T
         frame = pd.DataFrame(values, columns=["y"] if values.ndim == 1 else None).rename(columns=str)
-        times = pd.date_range(line["start"], periods=len(frame), freq=frequency) if frequency else frame.index
+        times = _times(line["start"], len(frame), frequency) if frequency else frame.index
         frames.append(pd.DataFrame({"unique_id": name, "ds": times}).join(frame))
     return pd.concat(frames, ignore_index=True)
+
+
+def _times(start: str, count: int, frequency: str) -> pd.Index:
+    """A week, a month or a year is the period that holds `start`, as in GluonTS. A week is named by its last day."""
+    unit = frequency.lstrip("0123456789").partition("-")[0]
+    if unit not in ("W", "M", "Q", "Y"):
+        return pd.date_range(start, periods=count, freq=frequency)
+    periods = pd.period_range(pd.Period(start, frequency), periods=count)
+    firsts = periods.asfreq(frequency.lstrip("0123456789"), "start")
+    return firsts.to_timestamp(how="end" if unit == "W" else "start").normalize()
 
 
 def _frequency(path: Path) -> str | None:
@@ -33,5 +43,6 @@ def _frequency(path: Path) -> str | None:
             described = json.loads(file.read_text(encoding="utf-8"))
             alias = str(described.get("freq") or described.get("time_granularity") or "")
             count, unit = alias[: -len(alias.lstrip("0123456789"))], alias.lstrip("0123456789")
-            return count + _RENAMED.get(unit, unit) or None
+            unit, dash, anchor = unit.partition("-")
+            return count + _RENAMED.get(unit, unit) + dash + anchor or None
     return None

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.tables.cells import as_text, describe_cell, refuse_look_alikes, to_numbers
+from tsdiff_jax.tables.cells import as_text, describe_cell, has_number_type, refuse_look_alikes, to_numbers
 from tsdiff_jax.tables.columns import Label, Roles, find_column, simplify
 
-_VARIABLE_NAMES = ("variable", "parameter")
+_VARIABLE_NAMES = ("variable", "parameter", "field")
 
 
 def is_long(frame: pd.DataFrame, roles: Roles) -> bool:
@@ -38,6 +38,11 @@ def widen(frame: pd.DataFrame) -> pd.DataFrame:
         raise InputError(f"Rows of {found[0]!r} and {found[1]!r} need a column of times beside them.")
     if clashes := set(keys.columns) & set(names.unique()):
         raise InputError(f"{clashes.pop()!r} is both a variable and a column. Rename one.")
+    # A number or a unit that goes with the variable would keep the variables of one time in separate rows.
+    labels = [label for label in keys if has_number_type(keys[label]) or simplify(label) in ("unit", "units")]
+    labels = [label for label in labels if not simplify(label).endswith("id") and keys[label].nunique() > 1]
+    tied = [label for label in labels if keys[label].groupby(names).nunique().max() == 1]
+    keys = keys.drop(columns=tied if names.duplicated().any() else [])
     row = keys.groupby(list(keys.columns), sort=False, dropna=False).ngroup().to_numpy()
     channel, distinct = pd.factorize(names)
     refuse_look_alikes(list(distinct), channel, row, "variables")

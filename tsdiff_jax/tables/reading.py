@@ -3,6 +3,7 @@
 import collections
 import csv
 import dataclasses
+import datetime
 import io
 import itertools
 import re
@@ -16,14 +17,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.tables import cells
+from tsdiff_jax.tables import cells, doubts, reshaping
 from tsdiff_jax.tables.columns import DEFAULT_ID, TIME_NAMES, as_pandas, find_time_column, listing, simplify
-from tsdiff_jax.tables.header import SAMPLE_ROWS, find_header
+from tsdiff_jax.tables.header import SAMPLE_ROWS, find_header, join_names
 from tsdiff_jax.tables.json_lines import read_json_lines
 from tsdiff_jax.tables.writing import open_plain_or_gzip
 
 MAX_FILE_BYTES = 1_000_000_000  # unpacked
 
+_TEXT = (".csv", ".tsv", ".txt")
 # Commas come last because a tie means that they are decimal marks.
 _SEPARATORS = ("\t", ";", "|", ",")
 _UNREADABLE = (OSError, EOFError, ValueError, csv.Error, zlib.error, zipfile.BadZipFile, pa.ArrowException)
@@ -38,16 +40,27 @@ class ReadOptions:
         header: Whether the table starts with a row of names.
         sheet: The name of the sheet to read from a workbook.
         text: Columns to keep as written, such as an id column in which 1.1 and 1.10 differ.
+        missing: More spellings of a missing value, such as "-999".
+        skip_rows: Lines or rows to pass over at the top of a text file or a sheet.
+        time_format: The `strptime` format of the times, such as "%y/%m/%d".
+        series_in_rows: Each row is a series, and time runs across the columns.
     """
 
     decimal: str | None = None
     header: bool | None = None
     sheet: str | None = None
     text: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    skip_rows: int = 0
+    time_format: str | None = None
+    series_in_rows: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal / --decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.skip_rows < 0:
+            raise InputError(f"skip_rows / --skip-rows cannot be negative, as {self.skip_rows} is.")
+        object.__setattr__(self, "missing", tuple(map(str, np.ravel(np.array(self.missing, object)))))
 
 
 def read_table(path: str | Path, *, options: ReadOptions = ReadOptions()) -> pd.DataFrame:
@@ -55,26 +68,16 @@ def read_table(path: str | Path, *, options: ReadOptions = ReadOptions()) -> pd.
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
-    name = path.name.lower()
     try:
         if (size := _unpacked_bytes(path)) > MAX_FILE_BYTES:
             raise InputError(
                 f"It holds {size / 1e9:,.1f} GB or more, unpacked, and the limit is {MAX_FILE_BYTES / 1e9:g} GB. "
                 "Split it, or keep fewer rows or columns."
             )
-        if name.removesuffix(".gz").endswith((".csv", ".tsv", ".txt")):
-            return _read_text(path, options)
-        if name.endswith(".xlsx"):
-            return _read_workbook(path, options)
-        if name.endswith((".parquet", ".pq")):
-            return pd.read_parquet(path)
-        if name.removesuffix(".gz").endswith((".json", ".jsonl")):
-            return read_json_lines(path)
-        if name.endswith(".npy"):
-            return as_pandas(np.load(path, allow_pickle=False)).rename(columns=str)
-        raise InputError(
-            "This kind of file is not read. Use .csv, .tsv, .txt, .json (or .gz), .parquet, .xlsx or .npy."
-        )
+        table = _read(path, options)
+        table = reshaping.without_codes(table, options.missing) if options.missing else table
+        table = reshaping.rows_to_items(table) if options.series_in_rows else table
+        return reshaping.with_times(table, options.time_format) if options.time_format else table
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except UnicodeError as error:
@@ -84,6 +87,39 @@ def read_table(path: str | Path, *, options: ReadOptions = ReadOptions()) -> pd.
         raise InputError(f"{path}: {cause}. Put quotes around cells that hold the separator.") from error
     except _UNREADABLE as error:
         raise InputError(f"{path} cannot be read ({error}). Check it, or save it again.") from error
+
+
+def as_typed(filled: pd.DataFrame, path: str | Path, options: ReadOptions) -> pd.DataFrame:
+    """Spell a filled table's other cells as its text file does, unless that mixes decimal marks or layouts."""
+    if not Path(path).name.lower().removesuffix(".gz").endswith(_TEXT) or options.series_in_rows:
+        return filled
+    read, typed = (_read_text(Path(path), options, verbatim) for verbatim in (False, True))
+    if len(read) != len(filled) or not set(read.columns) <= set(filled.columns):
+        return filled
+    filled = filled.copy()
+    for name, text in typed.items():
+        if cells.has_number_type(new := filled[name]) and cells.has_number_type(read[name]):
+            same = (cells.parse_numbers(cells.as_text(text), ".") == new) | new.isna()
+            text = text.where(same, cells.as_text(new).str.removesuffix(".0"))
+        elif cells.has_number_type(new):  # a target that was kept as text
+            continue
+        filled[name] = text
+    return filled
+
+
+def _read(path: Path, options: ReadOptions) -> pd.DataFrame:
+    name = path.name.lower()
+    if name.removesuffix(".gz").endswith(_TEXT):
+        return _read_text(path, options)
+    if name.endswith(".xlsx"):
+        return _read_workbook(path, options)
+    if name.endswith((".parquet", ".pq")):
+        return pd.read_parquet(path)
+    if name.removesuffix(".gz").endswith((".json", ".jsonl")):
+        return read_json_lines(path)
+    if name.endswith(".npy"):
+        return as_pandas(np.load(path, allow_pickle=False)).rename(columns=str)
+    raise InputError("This kind of file is not read. Use .csv, .tsv, .txt, .json (or .gz), .parquet, .xlsx or .npy.")
 
 
 def _unpacked_bytes(path: Path) -> int:
@@ -98,8 +134,9 @@ def _unpacked_bytes(path: Path) -> int:
         return file.seek(MAX_FILE_BYTES + 1) if path.suffix.lower() == ".gz" else path.stat().st_size
 
 
-def _read_text(path: Path, options: ReadOptions) -> pd.DataFrame:
+def _read_text(path: Path, options: ReadOptions, as_text: bool = False) -> pd.DataFrame:
     with open_plain_or_gzip(path, "rt", encoding="utf-8-sig") as file:
+        collections.deque(itertools.islice(file, options.skip_rows), maxlen=0)
         text = file.read()
     if "\0" in text:
         raise InputError("The file holds NUL bytes, so it is not UTF-8 text. Save it again as 'CSV UTF-8'.")
@@ -118,7 +155,10 @@ def _read_text(path: Path, options: ReadOptions) -> pd.DataFrame:
         skip_blank_lines=width > 1,  # In a single column, an empty line is how a missing value is saved.
         chunksize=max(1, 2_000_000 // width),
     )
-    return _to_table(pd.concat(chunks, ignore_index=True), options, separator)
+    sheet = pd.concat(chunks, ignore_index=True)
+    if len(sheet) <= text.count("\n"):
+        doubts.check_quotes(sheet, separator)
+    return _to_table(sheet, options, separator, as_text)
 
 
 def _find_separator(lines: list[str], decimal: str | None) -> tuple[str, int]:
@@ -160,7 +200,7 @@ def _read_workbook(path: Path, options: ReadOptions) -> pd.DataFrame:
         chosen = [name for name, sheet in sheets.items() if _count_numbers(sheet) >= 3] or list(sheets)[:1]
     if len(chosen) != 1:
         raise InputError(f"The workbook has the sheets {listing(sheets)}. Choose one with sheet / --sheet.")
-    stored = sheets[chosen[0]]
+    stored = sheets[chosen[0]][options.skip_rows :].map(_to_whole_second)
     # Only numbers typed as text have a decimal mark; the true numbers are then spelled to match.
     typed = stored.map(lambda cell: cell if isinstance(cell, str) else "").rename(columns=lambda n: n + 1)
     decimal = options.decimal or cells.decimal_mark(cells.as_text(typed[number]) for number in typed)
@@ -172,14 +212,21 @@ def _read_workbook(path: Path, options: ReadOptions) -> pd.DataFrame:
     return _to_table(sheet.astype("str"), dataclasses.replace(options, decimal=decimal), None)
 
 
+def _to_whole_second(cell: object) -> object:
+    """A sum of fractions of a day, as in =A2+1/24, leaves a time a millisecond off."""
+    if isinstance(cell, datetime.datetime) and 0 < min(cell.microsecond, 1_000_000 - cell.microsecond) <= 1000:
+        return pd.Timestamp(cell).round("s")
+    return cell
+
+
 def _count_numbers(sheet: pd.DataFrame) -> int:
     return int(cells.as_text(pd.Series(sheet.to_numpy().ravel())).str.fullmatch(cells.ANY_NUMBER).sum())
 
 
-def _to_table(sheet: pd.DataFrame, options: ReadOptions, separator: str | None) -> pd.DataFrame:
-    """Give a sheet of text cells its column names and its numbers."""
+def _to_table(sheet: pd.DataFrame, options: ReadOptions, separator: str | None, as_text: bool = False) -> pd.DataFrame:
+    """Give a sheet of text cells its column names and, unless they are wanted `as_text`, its numbers."""
     header, start = find_header(sheet, options.header)
-    names = [str(n) for n in range(sheet.shape[1])] if header is None else list(sheet.iloc[header].str.strip())
+    names = [str(n) for n in range(sheet.shape[1])] if header is None else join_names(sheet.iloc[header:start])
     body = sheet.iloc[start:].set_axis(names, axis="columns").reset_index(drop=True)
     body = body.loc[:, [name != "" or cells.as_text(column).ne("").any() for name, column in body.items()]]
     if (repeated := body.columns.duplicated()).any():
@@ -192,16 +239,21 @@ def _to_table(sheet: pd.DataFrame, options: ReadOptions, separator: str | None) 
     if body.empty:
         raise InputError("There are no rows of data below the column names. Export the file again.")
     text = {name: cells.as_text(column) for name, column in body.items()}
+    if options.missing:
+        text = {name: column.mask(column.isin(options.missing), "NaN") for name, column in text.items()}
     _refuse_totals(next(iter(text.values())))
     decimal = options.decimal or cells.decimal_mark(text.values(), separator=separator)
     verbatim = {simplify(name) for name in (DEFAULT_ID, *TIME_NAMES, *options.text)}
     columns = {name: _typed(text[name], decimal, simplify(name) in verbatim) for name in text}
+    for name in (name for name, typed in columns.items() if typed is not None and typed.dtype.kind == "f"):
+        if not options.decimal:
+            doubts.check_thousands(text[name], decimal, separator)
     table = pd.DataFrame({name: body[name] if typed is None else typed for name, typed in columns.items()})
     # Without a time column a row's place is its time, so an empty row is a gap and has to stay.
     empty = np.logical_and.reduce([(column == "").to_numpy() for column in text.values()])
     if empty.any() and find_time_column(table, list(text)) is not None:
-        return _to_table(sheet.drop(sheet.index[start:][empty]), options, separator)
-    return table
+        return _to_table(sheet.drop(sheet.index[start:][empty]), options, separator, as_text)
+    return body if as_text else table
 
 
 def _typed(text: pd.Series, decimal: str, verbatim: bool) -> pd.Series | None:

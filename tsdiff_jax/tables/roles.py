@@ -19,6 +19,7 @@ from tsdiff_jax.tables.columns import (
     simplify,
 )
 from tsdiff_jax.tables.split_times import JOINED, find_parts
+from tsdiff_jax.tables.stamps import counts_like_dates
 
 
 def assign_roles(frame: pd.DataFrame, roles: Roles) -> dict[str, tuple[Label, ...]]:
@@ -67,7 +68,7 @@ def _plain(label: Label) -> Label:
 
 
 def _is_channel(column: pd.Series, *, alone: bool) -> bool:
-    if not holds_numbers(column):
+    if not holds_numbers(column) or counts_like_dates(column):
         return False
     numbers = to_numbers(column)
     row_numbers = not alone and simplify(column.name) in ("", "unnamed:0") and (numbers % 1 == 0).all()

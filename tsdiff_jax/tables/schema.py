@@ -20,6 +20,7 @@ from tsdiff_jax.tables.columns import (
     require_column,
 )
 from tsdiff_jax.tables.covariates import encode, find_categories
+from tsdiff_jax.tables.doubts import check_codes, check_untimed
 from tsdiff_jax.tables.filling import fill_table
 from tsdiff_jax.tables.frequency import Grid, infer_grid
 from tsdiff_jax.tables.future import find_future_rows
@@ -80,6 +81,8 @@ class Schema:
             irregular=irregular,
         )
         if schema.time_col is None:
+            if schema.id_col is None:
+                check_untimed(frame, schema.targets, schema.left_out)
             return schema
         schema._suggest_ids(frame)
         rows, day_first = schema._sort(frame)
@@ -125,6 +128,7 @@ class Schema:
         values = encode(frame, self.targets, {}, "target")
         known = encode(frame, self.known, categories, "known")
         past = encode(frame, self.past, categories, "past")
+        check_codes(values, self.targets)
         rows, _ = self._sort(frame)
         static = [np.empty((len(rows.ids), 0))]
         for name in self.static:

@@ -23,6 +23,7 @@ _PARTS = (
     r"^(?P<day>.*?)(?:[t ,]+(?P<clock>\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?)"
     r" ?(?P<offset>z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?$"
 )
+_END_OF_SPAN = r"^(.{8,}?)(?: (?:-|–|to) \d.{4,}|/\d{4}-\d\d-\d\d.*)$"
 # Fixed formats, because a guessing parser swaps day and month cell by cell to make a date fit.
 _DAY_FORMATS = (
     *("%Y %m %d", "%Y %m", "%m %Y", "%Ym%m", "%G w%V %u"),
@@ -40,6 +41,14 @@ def holds_dates(column: pd.Series) -> bool:
         return False
     text = without_missing(as_text(column.dropna().head(200)))
     return bool(2 * text.str.fullmatch(DATE).sum() > len(text))
+
+
+def counts_like_dates(column: pd.Series) -> bool:
+    """Tell whether a column of whole numbers spells dates, as 20210331 does."""
+    head = column.dropna().head(200)
+    if not has_number_type(column) or head.nunique() < 5 or not head.between(1e5, 1e14).all():
+        return False
+    return bool((head % 1 == 0).all()) and _compact_dates(head.astype("int64")) is not None
 
 
 def parse_stamps(column: pd.Series, day_first: bool | None, *, real: bool = False) -> tuple[pd.Index, bool | None]:
@@ -66,7 +75,8 @@ def parse_stamps(column: pd.Series, day_first: bool | None, *, real: bool = Fals
 def _refuse(cells: pd.Series) -> NoReturn:
     raise InputError(
         f"{describe_cell(cells)}, which is neither a date such as 2021-03-31 14:00 nor a whole step number. "
-        "Correct or remove the row, or name another column with time_col / --time-col. Uneven times need the model dhs."
+        "Correct or remove the row, or name another column with time_col / --time-col. Give another spelling "
+        "with time_format / --time-format. Uneven times need the model dhs."
     )
 
 
@@ -80,24 +90,39 @@ def _from_numbers(column: pd.Series, real: bool) -> pd.Index:
         return pd.Index(column.to_numpy(dtype=float))
     if (broken := (column != column.round()) | (column.abs() >= 2**62)).any():
         _refuse(column[broken])
-    steps = pd.Index(column.to_numpy(dtype=np.int64))
-    first, last = str(steps.min()), str(steps.max())
-    if len(first) == len(last) and len(first) in _COMPACT_FORMATS and "1800" <= first <= last < "2100":
-        dates = pd.to_datetime(steps.astype("str"), format=_COMPACT_FORMATS[len(first)], errors="coerce")
+    dates = _compact_dates(column.astype("int64"))
+    return pd.Index(column.to_numpy(dtype=np.int64)) if dates is None else dates
+
+
+def _compact_dates(column: pd.Series) -> pd.DatetimeIndex | None:
+    first, last = str(column.min()), str(column.max())
+    if not (len(first) == len(last) and len(first) in _COMPACT_FORMATS and "1800" <= first <= last < "2100"):
+        return None
+    text, spellings = pd.Index(column.astype("str").to_numpy()), {_COMPACT_FORMATS[len(first)]: ""}
+    if len(first) == 6:  # a year and a week, if its name or a turn of the year says so
+        weekly = {"%G%V%u": "1"}
+        named = "week" in str(column.name).lower()
+        spellings = weekly if named else spellings | (weekly if first[:4] != last[:4] and column.nunique() > 20 else {})
+    for spelling, ending in spellings.items():
+        dates = pd.to_datetime(text + ending, format=spelling, errors="coerce")
         # Unix times also have ten digits; a round trip tells them from 2021033114.
-        if not dates.hasnans and (dates.strftime(_COMPACT_FORMATS[len(first)]) == steps.astype("str")).all():
+        if not dates.hasnans and (dates.strftime(spelling) == text + ending).all():
             return dates
-    return steps
+    return None
 
 
 def _from_text(text: pd.Series, day_first: bool | None) -> tuple[pd.DatetimeIndex, bool | None]:
-    if text.str.fullmatch(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?)?").all():
+    if text.str.fullmatch(r"\d{4}-\d\d-\d\d(?:[T ](?:[01]\d|2[0-3]):\d\d(?::\d\d)?)?").all():
         wall, offsets = pd.to_datetime(text, format="ISO8601", errors="coerce"), None
     else:
-        parts = text.str.lower().str.replace(f"^{_WEEKDAY}", "", regex=True).str.extract(_PARTS).fillna("")
+        starts = text.str.lower().str.replace(_END_OF_SPAN, r"\1", regex=True)
+        parts = starts.str.replace(f"^{_WEEKDAY}", "", regex=True).str.extract(_PARTS).fillna("")
+        _check_year_is_there(parts["day"].drop_duplicates().rename(text.name))
         days, day_first = _put_year_first(parts["day"].rename(text.name), day_first)
         clocks = parts["clock"].replace("", "0:00").str.replace(" ", "")
-        time_of_day = _parse_any(clocks, _CLOCK_FORMATS) - pd.Timestamp("1900-01-01")
+        at_end = clocks.isin(["24:00", "24:00:00"])
+        time_of_day = _parse_any(clocks.mask(at_end, "0:00"), _CLOCK_FORMATS) - pd.Timestamp("1900-01-01")
+        time_of_day += pd.to_timedelta(at_end.astype(int), "D")
         wall, offsets = _parse_any(_tidy_days(days), _DAY_FORMATS) + time_of_day, parts["offset"]
     if wall.isna().any():
         _refuse(text[wall.isna()])
@@ -116,7 +141,7 @@ def _put_year_first(days: pd.Series, day_first: bool | None) -> tuple[pd.Series,
     fields = days.drop_duplicates().str.extract(_YEAR_LAST).dropna()
     if fields.empty:
         return days, day_first
-    first, second = fields[0].astype(int), fields[2].astype(int)
+    first, second, stated = fields[0].astype(int), fields[2].astype(int), day_first is not None
     if (first > 12).any() or (second > 12).any():
         day_first = bool((first > 12).sum() >= (second > 12).sum())
     elif day_first is None and (fields[1] == ".").all():
@@ -130,9 +155,60 @@ def _put_year_first(days: pd.Series, day_first: bool | None) -> tuple[pd.Series,
                 "--month-first, or write the dates as 2021-03-31."
             )
         day_first = bool(first.nunique() == 1)
-    days = days.str.replace(_YEAR_LAST, r"\4-\3-\1" if day_first else r"\4-\1-\3", regex=True)
-    days = days.str.replace(r"^(69|[7-9]\d)(-\d+-\d+)$", r"19\1\2", regex=True)
-    return days.str.replace(r"^(\d\d-\d+-\d+)$", r"20\1", regex=True), day_first
+    day, month = (first, second) if day_first else (second, first)
+    year = _with_century(fields[3])
+    _check_order(days[fields.index], _dates(year, month, day), _dates(year, day, month), None if stated else fields)
+    spelled = year.astype("str") + "-" + month.astype("str") + "-" + day.astype("str")
+    return days.map(dict(zip(days[fields.index], spelled, strict=True))).fillna(days), day_first
+
+
+def _with_century(years: pd.Series) -> pd.Series:
+    """Put two-digit years in the shortest run that holds them all, and end that in 1969 to 2068."""
+    numbers, short = years.astype(int), years.str.len() == 2
+    if not short.any():
+        return numbers
+    distinct = np.unique(numbers[short])
+    last = distinct[np.diff(distinct, append=distinct[0] + 100).argmax()]
+    return numbers.mask(short, last + (1900 if last >= 69 else 2000) - (last - numbers) % 100)
+
+
+def _dates(year: pd.Series, month: pd.Series, day: pd.Series) -> pd.Series:
+    return pd.to_datetime(pd.DataFrame({"year": year, "month": month, "day": day}), errors="coerce")
+
+
+def _runs_one_way(dates: pd.Series) -> bool:
+    return bool(dates.is_monotonic_increasing or dates.is_monotonic_decreasing)
+
+
+def _check_order(days: pd.Series, read: pd.Series, swapped: pd.Series, fields: pd.DataFrame | None) -> None:
+    """Refuse distinct days that run one way in time, or lie far closer, if their numbers are read in another order."""
+    if read.notna().all() and not _runs_one_way(read) and swapped.isna().any() and _runs_one_way(swapped.fillna(read)):
+        raise InputError(
+            f"{describe_cell(days[swapped.notna() & (swapped != read)])}. The rows are in order only if such dates "
+            "have day and month the other way round, as a spreadsheet can leave them. Export them as 2021-03-31."
+        )
+    if fields is None or (fields[3].str.len() > 2).any() or (fields[0].str.len() < 2).any():
+        return
+    other = _dates(_with_century(fields[0]), fields[2].astype(int), fields[3].astype(int))
+    if other.isna().any() or read.isna().any():
+        return
+    closer = 10 * np.ptp(other) < np.ptp(read) and not (read.dt.is_month_start | read.dt.is_month_end).all()
+    if (_runs_one_way(other), closer) > (_runs_one_way(read), False):
+        raise InputError(
+            f"{describe_cell(days)}, whose year may come first. Give the spelling with time_format / --time-format, "
+            "as in %y/%m/%d, or put the year last with day_first / --day-first or --month-first."
+        )
+
+
+def _check_year_is_there(days: pd.Series) -> None:
+    """Refuse distinct days such as Jan 05, which would read as a month of 2005, if the months stay as those change."""
+    months = days.str.extract(rf"^({_MONTH})([-., ]+)(?:[0-2]\d|3[01])$").dropna()
+    stays = len(months) == len(days) > 2 and (months[0] == months[0].shift()).mean() > 0.5
+    if stays and (months[0].nunique() > 1 or (months[1] != "-").all()):
+        raise InputError(
+            f"{describe_cell(days)}, which seems to lack its year. Add it or, if that number is the year, say so with "
+            "time_format / --time-format '%b %y'."
+        )
 
 
 def _tidy_days(days: pd.Series) -> pd.Series:

@@ -12,7 +12,7 @@ from tsdiff_jax import parallel, series, training
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.parallel import bucket
 from tsdiff_jax.tables import Item, Schema
-from tsdiff_jax.tables.cells import as_key
+from tsdiff_jax.tables.cells import as_key, tidy_labels
 from tsdiff_jax.tables.columns import Table, listing
 from tsdiff_jax.tables.items import of_item
 from tsdiff_jax.tasks.shapes import Recipe, Shape
@@ -107,7 +107,7 @@ class Classifier(Task):
 def _labelled(items: Sequence[Item], labels: Labels | None) -> tuple[list[Item], np.ndarray, list[Any]]:
     if not isinstance(labels, pd.Series | Mapping) or items[0].id is None:
         raise InputError("Classifying needs a table with an id column, and labels as a Series or a mapping by id.")
-    given = pd.Series(labels).replace("", np.nan).dropna()
+    given = tidy_labels(pd.Series(labels))
     given.index = given.index.map(as_key)
     if (unclear := given.groupby(level=0).nunique() > 1).any():
         raise InputError(f"The id {unclear.idxmax()!r} has two different labels. Keep one.")
