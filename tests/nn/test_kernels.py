@@ -55,7 +55,7 @@ def test_a_toeplitz_product_is_the_convolution(length):
     taps, sequence = normal(3, 2 * length), normal(3, 4, length)
     lags = np.subtract.outer(np.arange(length), np.arange(length))
     wanted, filters = np.einsum("fts,fps->fpt", taps[:, lags], sequence), nn.Filter(taps, np.fft.rfft(taps))
-    for convolve in (s4._by_toeplitz, s4._by_fft):
+    for convolve in (s4._by_toeplitz, s4._by_copied_rows, s4._by_fft):
         np.testing.assert_allclose(jax.jit(convolve)(sequence, filters), wanted, atol=1e-4)
 
 

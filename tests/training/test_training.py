@@ -50,7 +50,9 @@ def interrupt(folder, data):
 
 
 def test_training_finds_the_least_squares_answer(whole):
-    assert whole.params["slope"] == pytest.approx(0.7, abs=0.08)
+    # With validation, the few held-out rows would pick the weights.
+    unjudged = training.train(Slope(), sources()[0], None, replace(SETTINGS, batch_size=32))
+    assert unjudged.params["slope"] == pytest.approx(0.7, abs=0.08)
     assert len(whole.loss) == 200
     assert (~np.isnan(whole.validation_loss)).sum() == SETTINGS.validations
 

@@ -1,5 +1,6 @@
 """The S4 layer (Gu et al. 2022, arXiv:2111.00396). Sequences are `(time, ..., feature)`."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -69,7 +70,9 @@ def convolve(sequence: Array, filters: Filter) -> Array:
         return _by_fft(sequence, filters)
     # A CPU gains only where enough sequences share each matrix.
     shared = not jax.export.is_symbolic_dim(rows) and length <= min(5 * rows, LONGEST_TOEPLITZ // 2)
-    return jax.lax.platform_dependent(sequence, filters, cpu=_by_toeplitz if shared else _by_fft, default=_by_toeplitz)
+    return jax.lax.platform_dependent(
+        sequence, filters, cpu=_by_copied_rows if shared else _by_fft, default=_by_toeplitz
+    )
 
 
 def _by_fft(sequence: Array, filters: Filter) -> Array:
@@ -84,6 +87,14 @@ def _by_toeplitz(sequence: Array, filters: Filter) -> Array:
     repeated = jnp.tile(to_activation(filters.taps), length)[:, : length * (2 * length - 1)]
     matrices = repeated.reshape(-1, length, 2 * length - 1)[..., :length]
     return product("f...s,fst->f...t", sequence, matrices)
+
+
+def _by_copied_rows(sequence: Array, filters: Filter) -> Array:
+    """The same product. A CPU copies whole rows of the matrices in half the time that it takes to index their cells."""
+    length = sequence.shape[-1]
+    by_lag = jnp.roll(to_activation(filters.taps), length, axis=1)
+    row = functools.partial(jax.lax.dynamic_slice_in_dim, by_lag, slice_size=length, axis=1)
+    return product("f...s,fst->f...t", sequence, jax.vmap(row, out_axes=1)(length - jnp.arange(length)))
 
 
 class S4(nn.Module):

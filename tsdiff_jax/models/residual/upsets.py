@@ -33,7 +33,7 @@ def _progress(key: Array, passes: Array, history: int, horizon: int, cycle: int)
     """Return how far the upset has come at each step, from 0 to 1."""
     age_key, pace_key, length_key = jax.random.split(key, 3)
     lasting_age = _log_uniform(age_key, min(horizon / 4, history / 2), history / 2)
-    age = jnp.where(passes, jax.random.uniform(age_key) * min(3 * cycle, history), lasting_age)
+    age = jnp.where(passes, jax.random.uniform(age_key, minval=1, maxval=min(3 * cycle, history)), lasting_age)
     since = jnp.arange(-history, horizon)[:, None] + age
     until = jnp.where(passes, _log_uniform(length_key, cycle / 2, 2 * cycle), jnp.inf) - since
     return (jnp.minimum(since, until) / jnp.where(passes, 2, _log_uniform(pace_key, 1, _SLOWEST))).clip(0, 1)
