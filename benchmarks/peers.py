@@ -38,6 +38,7 @@ def seconds(run: Callable[[], object], repeats: int = 2) -> float:
 def at_its_best(network: torch.nn.Module) -> None:
     """Compile the network if the mode asks for it. `seconds` then discards the first run."""
     if "compiled" in MODE or "graphs" in MODE:
+        importlib.import_module("torch._dynamo.config").numpy_default_float = "float32"  # SSSD's code mixes NumPy in
         network.compile(mode="reduce-overhead" if "graphs" in MODE else None)  # that mode replays CUDA graphs
 
 
@@ -146,7 +147,8 @@ def sssd(samples: int, steps: int, length: int = 100, channels: int = 14, *small
 
     rate(1, 1)
     batch = max(batch_sizes(samples)[:3], key=lambda size: rate(size, 1))
-    at_its_best(network)
+    for block in network.residual_layer.residual_blocks:  # they share one compiled program
+        at_its_best(block)
     rate(batch, 1)
     return {"per_second": rate(batch, steps), "batch": batch}
 
