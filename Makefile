@@ -3,13 +3,16 @@ PYTHON ?= python3
 RESOLUTION ?= highest
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint docs wheel examples notebooks gpu-check
+.PHONY: demo test test-long test-slow lint docs wheel examples notebooks gpu-check
 
 demo: .venv/installed
 	$(BIN)/tsdiff demo --output tsdiff-demo.csv
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'not slow'
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'not long and not slow'
+
+test-long: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'long and not slow'
 
 test-slow: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m slow

@@ -70,7 +70,7 @@ def test_impute_fills_only_the_gaps(tsdiff):
     assert ((filled["north-hi-90"] > filled["north-lo-90"]) == holed["north"].isna()).all()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_backtest_prints_json_beside_the_baselines(tsdiff):
     status, printed, _ = tsdiff("backtest load.csv --horizon 6 --windows 4 --train-steps 0 --json --plot c.png")
     scores = json.loads(printed)["scores"]
@@ -79,6 +79,7 @@ def test_backtest_prints_json_beside_the_baselines(tsdiff):
     assert scores["model"]["crps"] < scores["last value"]["crps"]
 
 
+@pytest.mark.long
 def test_bench_counts_network_calls(tsdiff):
     status, printed, _ = tsdiff(
         "bench timegrad --time 2 --channels 3 --samples 4 --sampler ddim --sampling-steps 3 --json"
@@ -129,7 +130,7 @@ def test_the_version_is_printed(tsdiff):
     assert tsdiff("--version")[:2] == (0, importlib.metadata.version("tsdiff-jax") + "\n")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_demo_forecasts_its_last_day(tsdiff, tmp_path):
     _, printed, _ = tsdiff("demo --train-steps 0")
     truth = demo_table()[-24:].T.to_numpy().ravel()
@@ -137,7 +138,7 @@ def test_the_demo_forecasts_its_last_day(tsdiff, tmp_path):
     assert (tmp_path / "tsdiff-demo.png").exists()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_generate_writes_series_that_keep_the_constraints(tsdiff):
     kept = "--order north,south --pin north@0=61.5 --total south@1..2=200:210"
     words = f"generate load.csv --length 6 --samples 50 --train-steps 0 --target north,south {kept}"
@@ -158,7 +159,7 @@ def test_an_infeasible_set_is_refused_before_training(tsdiff, command):
     assert "No path can keep Total" in messages
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_classify_writes_the_chances_of_the_ids_with_no_label(tsdiff, monkeypatch):
     small = models.HiddenState(9.0, size=4, width=4, memory=0, steps=2, solver="heun")
     monkeypatch.setattr(dhs_recipes, "hidden_state", lambda shape, length: small)  # compiles far sooner

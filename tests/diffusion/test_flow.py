@@ -12,6 +12,7 @@ def denoiser(noisy, level):
     return level.signal * DEVIATIONS**2 / (level.signal**2 * DEVIATIONS**2 + level.noise**2) * noisy
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("schedule", [diffusion.QuadraticSchedule(), diffusion.VarianceExplodingSchedule()])
 def test_the_flow_draws_a_gaussian_and_gives_its_density(schedule):
     draw = jax.vmap(
@@ -24,7 +25,7 @@ def test_the_flow_draws_a_gaussian_and_gives_its_density(schedule):
         assert density == pytest.approx(stats.norm.logpdf(point, 0, DEVIATIONS).sum(), abs=0.05)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_windows_likelihood_is_that_of_the_process():
     values = np.random.default_rng(0).normal(size=20_000) * 0.6
     for step in range(1, len(values)):

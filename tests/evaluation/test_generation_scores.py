@@ -36,7 +36,7 @@ def test_each_distance_sees_its_own_fault():
     assert evaluation.boosted_discrimination(REAL, ROUGH, HELD_OUT) > 0.45
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_published_scores_tell_a_wrong_law_from_the_right_one():
     options = {"repeats": 2, "updates": 1500}
     assert evaluation.discriminative_score(REAL, SAME, **options) < 0.08

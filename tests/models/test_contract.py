@@ -13,6 +13,8 @@ from tsdiff_jax import InputError, diffusion, models, nn, parallel, series, trai
 from tsdiff_jax.models.gpd.model import Prompted
 from tsdiff_jax.training.updates import Updater, compiled
 
+pytestmark = pytest.mark.long
+
 KEY = jax.random.key(0)
 STEPS, CHANNELS, HORIZON = 12, 3, 3
 SAMPLER = diffusion.DPMSolver(3)

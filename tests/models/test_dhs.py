@@ -13,6 +13,8 @@ from tsdiff_jax.models.dhs.attention import Keys
 from tsdiff_jax.models.dhs.noise import draw_noise, fit_noise
 from tsdiff_jax.nn.hippo import legs
 
+pytestmark = pytest.mark.long
+
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
 EXACTLY = {"ridge": 0, "floor": 0}
 

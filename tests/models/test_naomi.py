@@ -42,6 +42,7 @@ def test_the_published_orders():
     assert order([0, 0, 0, 1, 0, 0], 8) == [(1, 2), (0, 1), (2, 1), (4, 1), (5, 1)]
 
 
+@pytest.mark.long
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.sampled_from([1, 9, 100]), st.sampled_from([1, 4, 16]), st.sets(st.integers(0, 99), max_size=30))
 def test_the_tape_keeps_the_order_and_always_has_room(length, stride, shown):
@@ -91,6 +92,7 @@ def set_up(stride):
     return params["network"], jax.jit(jax.value_and_grad(total, has_aux=True)), redraw
 
 
+@pytest.mark.long
 @settings(derandomize=True, max_examples=25, deadline=None)
 @given(st.sampled_from([1, 4]), st.sets(st.integers(0, 12)), st.sets(st.integers(0, 25), max_size=4))
 def test_the_scan_equals_the_slow_definition_in_values_and_gradients(stride, steps, cells):
@@ -119,7 +121,7 @@ def walks(count, seed):
     return pd.DataFrame(values.reshape(-1, 2), columns=["x", "y"]).assign(unique_id=np.repeat(np.arange(count), 16))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_with_no_complete_sequence_it_learns_a_random_walks_bridge():
     table = walks(600, 0)
     table[["x", "y"]] = table[["x", "y"]].mask(RNG.random((len(table), 2)) < 0.25)
@@ -135,6 +137,7 @@ def test_with_no_complete_sequence_it_learns_a_random_walks_bridge():
         td.Imputer(model=models.NAOMI(adversary="step")).fit(table)
 
 
+@pytest.mark.long
 def test_the_memory_recalls_a_bouncing_ball_from_six_points_but_never_the_window_itself():
     balls = series.billiards(1000).astype("f")
     windows = jax.vmap(series.Window.from_values)(np.vstack([balls, balls[:100]]))
@@ -153,7 +156,7 @@ def test_the_memory_recalls_a_bouncing_ball_from_six_points_but_never_the_window
         memory.recall(kept, series.Window.from_values(balls[0, :50]))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_adversary_alone_widens_steps_that_are_too_small():
     model = models.NAOMI.forward_only("step", width=8, head_width=8, generator_pace=0.1)
     table = walks(300, 0)[["x", "y"]].to_numpy("f").reshape(-1, 16, 2) / 3

@@ -63,7 +63,7 @@ def test_timegrad_matches_the_authors_network(shared):
     np.testing.assert_allclose(output, case["epsilon"], atol=1e-4)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_core_example_runs():
     key, values = jax.random.key(0), np.where(np.eye(4, 35), np.nan, 1.0)
     window = series.Window.from_values(values)

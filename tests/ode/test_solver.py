@@ -87,6 +87,7 @@ def energy(point, adjoint=None):
     return (ode.solve(ode.ODETerm(predators), ode.Tsit5(), 0, 10, point[:2], point[2:], **options).ys ** 2).sum()
 
 
+@pytest.mark.long
 def test_every_adjoint_gives_the_gradient():
     point, measure = np.array([1.0, 1.0, *RATES]), jax.jit(energy)
     differences = [(measure(point + nudge) - measure(point - nudge)) / 2e-5 for nudge in 1e-5 * np.eye(5)]
@@ -99,6 +100,7 @@ def test_every_adjoint_gives_the_gradient():
     np.testing.assert_allclose(jax.jacfwd(energy)(point, ode.Forward()), every, rtol=1e-9)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "options",
     [{"controller": TIGHT}, {"controller": TIGHT, "adjoint": ode.Backsolve()}, {"controller": ode.Constant(40)}],
@@ -116,6 +118,7 @@ def test_times_and_closed_over_values_have_their_gradients(options):
         np.testing.assert_allclose(gradient(*point), jax.grad(exact, range(4))(*point), rtol=1e-5)
 
 
+@pytest.mark.long
 def test_a_sample_that_blows_up_fails_alone():
     def end(rate, y0, t1):
         solution = ode.solve(
@@ -153,6 +156,7 @@ def test_reversed_empty_and_repeated_times_need_no_new_compilation(controller):
         assert np.isnan(solution.ys).all()
 
 
+@pytest.mark.long
 def test_steps_and_dense_output_follow_the_solution_and_pass_gradients():
     def solve(rate):
         saveat = ode.SaveAt(steps=True, dense=True, fn=lambda t, y, rate: 2 * y)
@@ -182,6 +186,7 @@ def test_edge_cases():
     assert (jumped.ys[0], jumped.stats.rejected) == (pytest.approx(-1.1, abs=1e-12), 0)
 
 
+@pytest.mark.long
 def test_flax_parameters_pass_through_args():
     layer, y0 = nn.Dense(2, use_bias=False, param_dtype=float), np.array([1.0, -0.5])
     params = layer.init(jax.random.key(0), y0)

@@ -20,7 +20,7 @@ def loads(rows, columns, frequency="h"):
     return pd.DataFrame(series.hourly_load(rows, channels=columns), pd.date_range("2001", periods=rows, freq=frequency))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(("columns", "frequency"), [(1, "5min"), (3, "MS"), (70, "D")])
 def test_only_the_horizon_is_needed_whatever_the_shape(columns, frequency):
     table = loads(100, columns, frequency)
@@ -56,6 +56,7 @@ def test_ragged_items_keep_their_lengths_and_do_not_change_each_other():
     np.testing.assert_allclose(together["a"].values, alone.values, rtol=1e-4)
 
 
+@pytest.mark.long
 def test_a_table_with_a_few_more_rows_compiles_nothing_new(caplog):
     table = loads(1060, 2)
     td.Forecaster(2, **QUICK | {"train_steps": 2}).fit(table[:1030]).predict()
@@ -66,6 +67,7 @@ def test_a_table_with_a_few_more_rows_compiles_nothing_new(caplog):
     assert [record for record in caplog.records if "Compiling" in record.message]
 
 
+@pytest.mark.long
 def test_what_cannot_fit_is_refused_with_its_size(tmp_path, monkeypatch):
     with pytest.raises(td.InputError, match="200,000 cells, and the limit"):
         td.Forecaster(2000).fit(np.ones((5000, 100)))

@@ -61,7 +61,7 @@ def test_a_known_covariate_moves_the_forecast_of_every_item(samples):
     assert 0.8 < samples["a"].values[..., 0].std(axis=0).mean() < 1.6
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_past_covariate_that_leads_is_used_on_a_table_too_short_for_gradients():
     rng = np.random.default_rng(0)
     lead = rng.normal(size=190)

@@ -4,6 +4,8 @@ import pytest
 
 import tsdiff_jax as td
 
+pytestmark = pytest.mark.long
+
 UNTRAINED = {"train_steps": 0, "quiet": True}
 
 
@@ -50,14 +52,12 @@ def test_the_table_has_a_row_for_each_step_and_a_loaded_generator_repeats_it(gen
     pd.testing.assert_frame_equal(td.load(tmp_path / "saved").sample(7, seed=3).to_table(), table)
 
 
-@pytest.mark.slow
 def test_a_table_with_no_complete_window_still_gives_the_law():
     gappy = TABLE.mask(np.random.default_rng(0).random(TABLE.shape) < 0.3)
     gappy.iloc[::6, 0] = np.nan
     assert td.Generator(8, **UNTRAINED).fit(gappy).sample(5000).scores(TABLE).max() < 0.1
 
 
-@pytest.mark.slow
 def test_a_label_and_a_known_column_steer_what_is_generated():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"unique_id": np.repeat(np.arange(200), 8), "dose": rng.normal(size=1600)})
@@ -75,7 +75,6 @@ def test_a_label_and_a_known_column_steer_what_is_generated():
         generator.sample(5)
 
 
-@pytest.mark.slow
 def test_training_learns_what_a_copula_cannot():
     """Each window is calm or rough throughout, so the sizes of its two halves go together."""
     rng = np.random.default_rng(0)
@@ -89,7 +88,6 @@ def test_training_learns_what_a_copula_cannot():
     assert together(made) == pytest.approx(together(values), abs=0.12)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     ["diffwave", "timegrad", *(pytest.param(name, marks=pytest.mark.slow) for name in ("csdi", "timegrad-horizon"))],

@@ -58,6 +58,7 @@ def test_the_table_comes_back_as_it_was_with_only_its_gaps_filled(imputer):
     assert (filled["1-lo-90"] == filled["1-hi-90"]).all()
 
 
+@pytest.mark.long
 def test_a_sensor_that_was_mostly_absent_is_filled_with_its_whole_spread(imputer):
     table = np.column_stack([autoregression(5)[:, 0], autoregression(6)[:, 0]])
     table[:17_000, 1] = np.nan
@@ -84,7 +85,7 @@ def test_a_table_with_no_gaps_is_unchanged(imputer):
     assert samples.paths_frame().empty
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_csdi_fills_ragged_items_and_survives_saving(tmp_path):
     values, lengths = autoregression(4)[:392, 0], {"short": 9, "middle": 50, "long": 333}
     table = pd.DataFrame({"unique_id": np.repeat(list(lengths), list(lengths.values())), "y": values})
@@ -139,7 +140,7 @@ def test_one_wild_value_changes_no_gap_but_those_beside_it(imputer):
     np.testing.assert_allclose(drawn.std(axis=0), covariance.diagonal() ** 0.5, rtol=1)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_new_item_with_few_values_gets_intervals_of_its_own_size():
     noise, sizes = np.random.default_rng(0).normal(size=(40, 60)), np.geomspace(1, 1e4, 40)
     table = pd.DataFrame({"unique_id": np.repeat(np.arange(40), 60), "y": ((20 + noise) * sizes[:, None]).ravel()})

@@ -53,7 +53,7 @@ def test_physionet_records_are_read_in_their_own_format(tmp_path):
     pd.testing.assert_frame_equal(tables.read_physionet(tmp_path), expected)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_an_imputer_answers_at_any_times_with_the_bridges_spread(tmp_path):
     td.Imputer(model=models.DHS(SMALL), **OPTIONS).fit(visits(400)).save(tmp_path)
     imputer = td.load(tmp_path)
@@ -73,7 +73,7 @@ def test_an_imputer_answers_at_any_times_with_the_bridges_spread(tmp_path):
         imputer.impute(table, at=[-1.0])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_forecaster_takes_a_duration_and_its_intervals_hold():
     def dated(table):
         return table.assign(time=pd.Timestamp("2024") + pd.to_timedelta(table["time"], "h").dt.round("ms"))
@@ -100,6 +100,7 @@ def test_a_forecaster_takes_a_duration_and_its_intervals_hold():
         td.Forecaster(6, model="dhs").fit(dated(table))
 
 
+@pytest.mark.long
 def test_a_classifier_gives_chances_by_id_for_any_length_and_survives_saving(tmp_path):
     def labelled(seed):
         table = visits(300, seed)

@@ -19,11 +19,12 @@ def run(start, shocks):
     return np.stack(states[1:], axis=-2)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("model", "updates", "allowed"),
     [
         ("residual", None, 1.05),
-        pytest.param("timegrad", 300, 1.15, marks=pytest.mark.slow),
+        ("timegrad", 300, 1.15),
         pytest.param("timegrad-horizon", 300, 1.2, marks=pytest.mark.slow),
         pytest.param("csdi", 300, 1.2, marks=pytest.mark.slow),
         pytest.param("sssd", 300, 1.2, marks=pytest.mark.slow),

@@ -37,7 +37,7 @@ TASKS = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("task", TASKS)
 @settings(max_examples=12, deadline=None, derandomize=True, database=None)
 @given(table=tables(), column=st.sampled_from([1, 2]), factor=st.sampled_from([2.0**-20, 8.0, 2.0**30]))

@@ -16,6 +16,8 @@ from docs.examples.own_model import MixerDiffusion
 from tsdiff_jax import diffusion, evaluation, models, nn, parallel, series
 from tsdiff_jax.tasks import paths, samples, streaming
 
+pytestmark = pytest.mark.long
+
 SAVED = Path(__file__).parents[1] / "saved"
 RNG = np.random.default_rng(0)
 NOISE = pd.DataFrame(
@@ -34,7 +36,6 @@ def has_the_law(values):
     return np.abs(np.cov(flat.T) - [[1, 0.9], [0.9, 1]]).max() < 0.3 and np.corrcoef(flat.T)[0, 1] > 0.8
 
 
-@pytest.mark.slow
 def test_the_documented_model_does_all_three_tasks(forecaster):
     assert has_the_law(forecaster.predict(num_samples=500).values)
     assert has_the_law(td.Generator(4, **OWN).fit(NOISE).sample(500).values)

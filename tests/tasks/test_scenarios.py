@@ -9,6 +9,8 @@ from tsdiff_jax.series import Scaler
 from tsdiff_jax.tasks.constraining import Request, draw_constrained
 from tsdiff_jax.tasks.paths import Paths
 
+pytestmark = pytest.mark.long
+
 UNTRAINED = {"train_steps": 0, "quiet": True}
 STEPS = np.arange(10)
 COVARIANCE = 0.8 ** np.abs(STEPS[:, None] - STEPS) * np.outer(1 + STEPS / 5, 1 + STEPS / 5)
@@ -71,7 +73,6 @@ def test_orders_pins_and_row_totals_hold_together(forecaster):
     assert (np.abs(paths.sum(axis=2) - 10) <= 2 + 1e-6).all()
 
 
-@pytest.mark.slow
 def test_filled_gaps_keep_a_total_with_the_observed_cells():
     gappy = SALES.copy()
     gappy.loc["2024-03-05":"2024-03-08", "cake"] = np.nan
@@ -94,7 +95,6 @@ def test_questions_are_those_of_the_paths(forecaster):
         samples.at("2030-01-01", "cake")
 
 
-@pytest.mark.slow
 def test_prices_are_modelled_as_log_returns_and_come_back_as_prices(tmp_path):
     rng = np.random.default_rng(0)
     close = 100 * np.exp(np.cumsum(rng.normal(0, 0.03, 3000)))

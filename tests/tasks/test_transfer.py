@@ -77,6 +77,7 @@ def test_graphs_are_matched_by_label():
         Network.of(td.City(table, graph.astype(str).replace({2: {"5": "five"}})))
 
 
+@pytest.mark.long
 def test_training_regions_together_equals_training_one_alone():
     plan, network = td.Transfer(2, train_steps=10).plan, Network.of(city(0, regions=3))
     regions = stages.as_regions(plan, [network], [network.scaler()])
@@ -94,7 +95,7 @@ def transfer(tmp_path_factory):
     return td.load(folder)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_generated_weights_suit_their_own_regions_and_ignore_all_after_day_three(transfer):
     target = city(0)
     adapter, network = serving.Adapter(transfer.plan, transfer.params, Network.of(target), 0), Network.of(target)
@@ -108,7 +109,7 @@ def test_generated_weights_suit_their_own_regions_and_ignore_all_after_day_three
     assert own < 0.9 * shuffled
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_method_that_validates_best_gives_paths_that_hold_the_truth(transfer):
     target = city(0)
     forecasts = [

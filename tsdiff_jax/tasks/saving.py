@@ -44,7 +44,7 @@ def write(place: str | Path, description: dict[str, Any], arrays: dict[str, Any]
     name = f"arrays-{new_tag()}.npz"
     text = json.dumps({_VERSION_KEY: FORMAT_VERSION, "arrays": name, **description}, indent=1, default=_to_json)
     # With no lock, only files that no other save can yet put to use may go: dead writers', and the one replaced.
-    stale = {file.name for file in _files(folder) if writer_is_running(file.name) is False}
+    stale = {file.name for file in _files(folder) if _is_abandoned(file.name)}
     with _whole_file(folder / name, like=folder / _arrays_name(folder)) as file:
         np.savez(file, allow_pickle=False, **flatten_dict(arrays, sep="/"))
     stale.add(_arrays_name(folder))
@@ -106,6 +106,10 @@ def _whole_file(path: Any, like: Any) -> Iterator[IO[bytes]]:
         with contextlib.suppress(FileNotFoundError):
             shutil.copymode(like, temporary)
         yield file
+
+
+def _is_abandoned(name: str) -> bool:
+    return writer_is_running(name) is False or not re.search(TAG, name)  # version 1 gave its files no tag
 
 
 def _files(folder: Any) -> list[Any]:
