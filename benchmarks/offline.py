@@ -77,5 +77,5 @@ def _bytes(shapes: str) -> int:
 def _kept(fusion: str) -> int:
     """Return the bytes that a fusion leaves as they are, where it updates a slice of one of its inputs in place."""
     shapes = dict(re.findall(r"(%\S+) = (\S+)", fusion))
-    updates = re.findall(r"dynamic-update-slice\((%param[^,]*), (%[^,]+),", fusion)
+    updates = re.findall(r"dynamic-update-slice\((%(?:param|bitcast)[^,]*), (%[^,]+),", fusion)
     return sum(_bytes(shapes[whole]) - _bytes(shapes[part]) for whole, part in updates)

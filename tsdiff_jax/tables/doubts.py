@@ -55,7 +55,8 @@ def check_codes(values: np.ndarray, names: Sequence[object]) -> None:
             if np.abs(rest - code).min() > max(np.ptp(rest), abs(code) / 2) or code < 0 <= rest.min():
                 raise InputError(
                     f"Column {name!r}, row {where[0] + 1} holds {code:.10g}, far from its other values, like a "
-                    f"code for a missing one. Read the file with missing / --missing={code:.10g}, or make it NaN."
+                    f"code for a missing one. Read the file with missing / --missing={code:.10g}, or make it NaN. "
+                    "If it is real, change its last digit."
                 )
 
 
