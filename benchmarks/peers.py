@@ -287,7 +287,7 @@ def sweep_job(name: str, job: str, largest: str) -> None:
             optimiser.step()
             optimiser.zero_grad()
 
-    sweep(batch_sweep(training, int(largest)), lambda batch: seconds(lambda: work(batch), 1))
+    sweep(batch_sweep(name, job, int(largest)), lambda batch: seconds(lambda: work(batch), 1))
 
 
 def autocast() -> torch.autocast:

@@ -4,36 +4,46 @@ import json
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-LONGEST_RUN = 1.0  # seconds; a device that is busy for so long has work enough
+LONGEST_RUN = 0.5  # seconds; a device that is busy for so long has work enough
+READY = "ready to be timed"
 
 
 class Case(NamedTuple):
     time: int
     channels: int
     steps: int  # of DDPM, on both sides
+    sampling: tuple[int, ...]  # paths in a batch. Each size is compiled afresh, so they are far apart.
+    training: tuple[int, ...]  # windows in a batch
 
 
-CASES = {"csdi": Case(48, 35, 10), "timegrad": Case(24, 370, 20), "sssd": Case(100, 14, 5)}
+CASES = {
+    "csdi": Case(48, 35, 10, (64, 512, 4096), (16, 64)),
+    "timegrad": Case(24, 370, 20, (100, 1024, 8192), (64, 512)),
+    "sssd": Case(100, 14, 5, (64, 512, 4096), (16, 64)),
+}
 
 
-def batch_sweep(training: bool, largest: int) -> list[int]:
-    """Each size is compiled afresh, so they are far apart."""
-    sizes = (16, 128, 1024, 8192) if training else (64, 512, 4096, 32_768, 262_144)
-    return [size for size in sizes if size <= largest] or [largest]
+def batch_sweep(name: str, job: str, largest: int) -> list[int]:
+    """Return the batch sizes at which a model is timed."""
+    return [size for size in getattr(CASES[name], job) if size <= largest] or [largest]
 
 
 def sweep(sizes: Sequence[int], seconds: Callable[[int], float]) -> None:
-    """Print a line of JSON for each size as soon as it is timed, until memory is full or one run takes a second."""
+    """Print a line of JSON for each size, until memory is full or the device is kept busy.
+
+    After compiling a size, it prints `READY` and waits for a line on standard input, which says that nothing else runs.
+    """
     for size in sizes:
         try:
-            first, best = seconds(size), seconds(size)
-            # PyTorch records its CUDA graphs in the second run.
-            best = min([best, *(seconds(size) for _ in range(1 if best > LONGEST_RUN / 4 else 4))])
+            seconds(size), seconds(size)  # PyTorch records its CUDA graphs in the second run
+            input(READY + "\n")
+            best = seconds(size)
+            best = min([best, *(seconds(size) for _ in range(1 if best > LONGEST_RUN else 5))])
         except RuntimeError as error:  # the base of both libraries' errors
             if not any(text in str(error).lower() for text in ("out of memory", "resource_exhausted")):
                 raise
             return print(json.dumps({"ended": "memory full"}), flush=True)
-        print(json.dumps({"batch": size, "per_second": size / best, "compile_seconds": first - best}), flush=True)
+        print(json.dumps({"batch": size, "per_second": size / best}), flush=True)
         if best > LONGEST_RUN:
             return print(json.dumps({"ended": "device busy"}), flush=True)
     return print(json.dumps({"ended": "largest size"}), flush=True)
