@@ -56,12 +56,12 @@ def our_sweep(name: str, job: str, largest: str) -> None:
         chunk = models.footprint_of(model, window).training_chunk()
         updater = Updater(model.loss, ("network",), training.Settings(batch_size=batch), UPDATES, chunk)
         pool, weights = training.Pool(series.stack([whole])), jax.device_get(updater.start(params))
-        pool, weights = parallel.place((pool, weights), updater.mesh(), jax.P())
+        pool, weights, fixed = parallel.place((pool, weights, jax.device_get(params)), updater.mesh(), jax.P())
 
         def learn() -> None:
             nonlocal weights
             with models.precision_for(model):
-                weights = jax.block_until_ready(compiled(updater)[0](weights, params, pool, key, 0, UPDATES))
+                weights = jax.block_until_ready(compiled(updater)[0](weights, fixed, pool, key, 0, UPDATES))
 
         return learn
 
