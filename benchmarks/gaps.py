@@ -11,6 +11,7 @@ import numpy as np
 
 import tsdiff_jax as td
 from benchmarks.common import dataset, print_header, print_row
+from benchmarks.measures import nearest_neighbours
 from tsdiff_jax import evaluation
 
 ROWS = 6000
@@ -52,7 +53,7 @@ def main() -> None:
                 paths = imputer.impute(gappy, seed=seed).values
                 seconds, fills = (
                     time.perf_counter() - began,
-                    (evaluation.linear_interpolation, evaluation.nearest_neighbours),
+                    (evaluation.linear_interpolation, nearest_neighbours),
                 )
                 errors = [
                     evaluation.mae(one, truth) for one in (paths, *(fill(gappy.to_numpy())[None] for fill in fills))

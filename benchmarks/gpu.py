@@ -37,7 +37,7 @@ def our_sweep(name: str, job: str, largest: str) -> None:
     import jax
 
     from tsdiff_jax import diffusion, models, parallel, series, training
-    from tsdiff_jax.tasks.presets import find_preset
+    from tsdiff_jax.throughput.presets import find_preset
     from tsdiff_jax.training.updates import Updater, compiled
 
     parallel.setup()

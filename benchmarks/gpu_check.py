@@ -20,8 +20,8 @@ import numpy as np
 from benchmarks.common import print_header, print_row
 from benchmarks.offline import compile_for_h100, count_work, h100_mesh
 from tsdiff_jax import diffusion, models, nn, parallel, series, training
-from tsdiff_jax.tasks import presets
-from tsdiff_jax.tasks.presets import Preset, find_preset
+from tsdiff_jax.throughput import presets
+from tsdiff_jax.throughput.presets import Preset, find_preset
 from tsdiff_jax.training.updates import Updater
 
 KEY = jax.random.key(0)
@@ -76,14 +76,14 @@ class OfflineUpdater(Updater):
         return h100_mesh()
 
 
-def updating(number: int, stage: models.Descent, params: Any, window: Any, batch: int) -> Row:
+def updating(number: int, stage: models.GradientStage, params: Any, window: Any, batch: int) -> Row:
     if stage.prepare:
         inputs = params, window, np.uint32(0)
         compile_for_h100(stage.prepare, *inputs)
         window = jax.eval_shape(stage.prepare, *inputs)
     pool = training.Pool(jax.tree.map(lambda leaf: jax.ShapeDtypeStruct((64, *leaf.shape), leaf.dtype), window))
     settings = training.Settings(batch_size=batch)
-    updater = OfflineUpdater(stage.loss, stage.moves or tuple(params), settings, 100, batch, stage.paces)
+    updater = OfflineUpdater(stage.loss, stage.trainable or tuple(params), settings, 100, batch, stage.group_lr_scales)
     advance = jax.shard_map(updater.advance, mesh=h100_mesh(), in_specs=jax.P(), out_specs=jax.P(), check_vma=False)
     inputs = jax.eval_shape(updater.start, params), params, pool, KEY, np.int32(0), np.int32(1)
     kernels, megabytes, peak = measured(advance, *inputs)
@@ -101,12 +101,12 @@ def rows(name: str, stages: bool) -> Iterator[Row]:
     if samples:
         yield from (sampling(preset, params, paths, windows) for windows in (1, WINDOWS))
     for number, stage in enumerate(models.stages_of(preset.model)):
-        if stages and isinstance(stage, models.Descent):
+        if stages and isinstance(stage, models.GradientStage):
             yield from (updating(number, stage, params, example, batch) for batch in (1, BATCH))
 
 
 def main() -> None:
-    names = [*presets.NAMES, *VARIANTS]
+    names = [*presets.preset_names(), *VARIANTS]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("models", nargs="*", default=names, help=", ".join(names))
     parser.add_argument("--precisions", nargs="+", default=PRECISIONS, choices=PRECISIONS)

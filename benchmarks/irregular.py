@@ -19,13 +19,15 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import tsdiff_jax as td
+from benchmarks import simulators
 from benchmarks.common import SHARED, dataset, print_table
 from tsdiff_jax import models, nn, series, tables
+from tsdiff_jax.models.registry import find_recipe
+from tsdiff_jax.preprocessing.data_stats import measure
 from tsdiff_jax.tables.long_form import widen
-from tsdiff_jax.tasks import dhs_recipes, recipes
 
 STATIC = ["Age", "Gender", "Height", "ICUType"]
-SIMULATORS = {"periodic": series.periodic, "lorenz63": series.lorenz63, "lorenz96": series.lorenz96}
+SIMULATORS = {"periodic": simulators.periodic, "lorenz63": simulators.lorenz63, "lorenz96": simulators.lorenz96}
 STAYS_AT_ONCE = 500
 
 
@@ -58,18 +60,12 @@ def changed(model: Any, variant: str) -> Any:
 
 def fit(task: Any, variant: str, table: pd.DataFrame, *labels: Any, **options: Any) -> tuple[Any, dict[str, float]]:
     """Fit a task with the default recipe, but with a variant of its model."""
-    schema, items = task(model="dhs", **options).read(table)
-    probe = task(model="dhs", **options)
-    if labels:
-        probe._codes = np.arange(2)
-    shape = probe._measure(schema, items)
-    model = changed(recipes.find_recipe("dhs", probe._job, shape).model, variant)
+    named = task(model="dhs", **options)
+    schema, items = named.read(table)
+    recipe = find_recipe("dhs", dataclasses.replace(measure(task.job, schema, items, named.horizon, None), classes=2))
     began = time.perf_counter()
-    fitted = task(model=model, quiet=True, **options).fit(table, *labels)
-    seconds, batch = (
-        time.perf_counter() - began,
-        (dhs_recipes.classifier if labels else dhs_recipes.regressor)(shape).settings.batch_size,
-    )
+    fitted = task(model=changed(recipe.model, variant), quiet=True, **options).fit(table, *labels)
+    seconds, batch = time.perf_counter() - began, recipe.settings.batch_size
     return fitted, {"Training, s": seconds, "An epoch, s": seconds * len(items) / (batch * len(fitted.loss_history))}
 
 

@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import SHARED, print_header, print_row
+from benchmarks.measures import range_coverage
 from tsdiff_jax import diffusion, evaluation, models, parallel, series
 
 CHOOSING_STAYS = 32
@@ -66,7 +67,7 @@ def score(
     began = time.perf_counter()
     paths = models.sample_paths(model, params, windows, num_samples=samples, sampler=sampler).swapaxes(0, 1)
     seconds, truth = time.perf_counter() - began, np.where(held_out, values, np.nan)
-    crps, coverage = evaluation.quantile_crps(paths, truth), evaluation.range_coverage(paths, truth)
+    crps, coverage = evaluation.quantile_crps(paths, truth), range_coverage(paths, truth)
     calls = len(sampler.levels(model.process.schedule))
     print_row(type(sampler).__name__, calls, crps, evaluation.mae(paths, truth, method="lower"), coverage, seconds)
     return crps, coverage

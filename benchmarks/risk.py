@@ -9,7 +9,7 @@ import numpy as np
 
 import tsdiff_jax as td
 from benchmarks.common import dataset, print_table
-from tsdiff_jax import evaluation
+from benchmarks.measures import kupiec_test
 
 DAYS, LOOK_BACK, PATHS = 500, 250, 1000
 PRICES = ["Open", "High", "Low", "Close"]
@@ -51,7 +51,7 @@ def main() -> None:
         excess = -returns[-DAYS:] - risk
         figures = {"Mean value at risk": risk.mean(), "Days exceeded": int((excess > 0).sum())}
         tests = {
-            "Kupiec's p": evaluation.kupiec_test(excess > 0),
+            "Kupiec's p": kupiec_test(excess > 0),
             "Pinball loss": np.mean(excess * ((excess > 0) - 0.05)),
         }
         rows.append({"Method": name} | figures | tests)

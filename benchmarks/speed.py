@@ -76,16 +76,18 @@ def region_updates(regions: str) -> dict[str, Any]:
 
     import tsdiff_jax as td
     from tsdiff_jax import series
-    from tsdiff_jax.tasks.transfer import cities, stages
+    from tsdiff_jax.transfer import cities, pretraining
 
     flows, places, _ = series.city(int(regions), 28)
     table = pd.DataFrame(flows, pd.date_range("2024", periods=len(flows), freq="h"))
-    city, plan = cities.Network.of(td.City(table, coordinates=places)), td.Transfer(6, train_steps=200).plan
-    return throughput(lambda: stages.tune(plan, stages.as_regions(plan, [city], [city.scaler()]), None, 1, 1e-3), 200)
+    city, plan = cities.CityGraph.of(td.City(table, coordinates=places)), td.Transfer(6, train_steps=200).plan
+    return throughput(
+        lambda: pretraining.tune(plan, pretraining.as_regions(plan, [city], [city.scaler()]), None, 1, 1e-3), 200
+    )
 
 
 def throughput(draw: Callable[[], object], count: int) -> dict[str, Any]:
-    from tsdiff_jax.tasks.bench import peak_bytes
+    from tsdiff_jax.throughput.timing import peak_bytes
 
     first, *others = timeit.repeat(draw, number=1, repeat=4)
     return {"per_second": count / min(others), "compile_seconds": first - min(others), "peak_bytes": peak_bytes()}
@@ -117,7 +119,7 @@ def csdi_update(batch: str) -> dict[str, Any]:
     import numpy as np
 
     from tsdiff_jax import models, series, training
-    from tsdiff_jax.tasks.bench import peak_bytes
+    from tsdiff_jax.throughput.timing import peak_bytes
 
     values = series.Series.from_values(np.random.default_rng(0).normal(size=(2000, 35)))
     windows, _ = training.split_windows([values], length=48, mask=series.RandomMask())

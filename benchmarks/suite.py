@@ -26,8 +26,8 @@ import tsdiff_jax as td
 from benchmarks import gpu, speed
 from benchmarks.common import machine, print_table
 from tsdiff_jax import diffusion, models, parallel, series
-from tsdiff_jax.tasks.flops import path_flops, peak_flops
-from tsdiff_jax.tasks.recipes import RECIPES
+from tsdiff_jax.models.registry import classes_for
+from tsdiff_jax.throughput.flops import path_flops, peak_flops
 
 SIZES = {"small": (24, 4), "large": (48, 32)}  # horizon, channels
 SAMPLERS = {"dpm": None, "ddpm": diffusion.DDPM()}
@@ -94,7 +94,7 @@ def draw_throughput(rows: list[dict[str, Any]], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--models", nargs="+", default=list(RECIPES["forecast"]))
+    parser.add_argument("--models", nargs="+", default=list(classes_for("forecast")))
     parser.add_argument("--sizes", nargs="+", default=list(SIZES), choices=SIZES)
     parser.add_argument("--peer-python", help="also run `benchmarks.speed`, with the peers in this Python")
     parser.add_argument("--gpu", action="store_true")

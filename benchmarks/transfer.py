@@ -22,8 +22,8 @@ from sklearn.linear_model import RidgeCV
 import tsdiff_jax as td
 from benchmarks.common import SHARED, print_table
 from tsdiff_jax import evaluation, models, series
-from tsdiff_jax.tasks.transfer import serving, stages
-from tsdiff_jax.tasks.transfer.cities import Network
+from tsdiff_jax.transfer import adaptation, pretraining
+from tsdiff_jax.transfer.cities import CityGraph
 
 DATA, HORIZON, MOST_ORIGINS = SHARED / "data", 6, 300
 SOURCES = {
@@ -77,7 +77,7 @@ def city(name: str) -> td.City:
     return td.City(td.read_table(folder / "volume.csv.gz"), distances=pd.read_csv(folder / "distance.csv", index_col=0))
 
 
-def tested_origins(target: Network) -> np.ndarray:
+def tested_origins(target: CityGraph) -> np.ndarray:
     present = ~np.isnan(target.item.values).all(axis=1)
     origins = np.flatnonzero(
         present & np.roll(present, 1) & (np.arange(len(present)) >= len(present) // 2) & (target.day >= 3)
@@ -86,7 +86,7 @@ def tested_origins(target: Network) -> np.ndarray:
 
 
 def errors(
-    adapter: serving.Adapter, target: Network, forecast: serving.Forecast, draws: slice = slice(None)
+    adapter: adaptation.Adapter, target: CityGraph, forecast: adaptation.Forecast, draws: slice = slice(None)
 ) -> np.ndarray:
     """Return `(lead, region)`."""
     origins = tested_origins(target)
@@ -96,21 +96,25 @@ def errors(
     )
 
 
-def baselines(adapter: serving.Adapter, target: Network, sources: stages.Sources) -> dict[str, serving.Forecast]:
+def baselines(
+    adapter: adaptation.Adapter, target: CityGraph, sources: pretraining.Sources
+) -> dict[str, adaptation.Forecast]:
     plan, count, tokenizer = adapter.plan, len(target.weights), adapter.plan.model.tokenizer()
     known, wanted = np.hstack([sources.spatial, sources.temporal.mean(axis=1)]), np.hstack(adapter.prompts)
     tokens = np.asarray(jax.vmap(tokenizer.encode)(sources.weights))
     regressed = RidgeCV(np.logspace(0, 4, 9)).fit(known, tokens.reshape(len(known), -1)).predict(wanted)
     own_days, ample = (
-        stages.as_regions(plan, [one], [adapter.scaler])
+        pretraining.as_regions(plan, [one], [adapter.scaler])
         for one in (adapter.city, target._replace(item=target.item.until(len(target.item.index) // 2)))
     )
     weights = {
-        "target only": stages.tune(plan, own_days, None, 0.3, 5e-3),
-        "mean weights": stages.for_each(jax.tree.map(lambda leaf: leaf.mean(axis=0), sources.weights), count),
+        "target only": pretraining.tune(plan, own_days, None, 0.3, 5e-3),
+        "mean weights": pretraining.for_each(jax.tree.map(lambda leaf: leaf.mean(axis=0), sources.weights), count),
         "nearest prompt": jax.tree.map(lambda leaf: leaf[cdist(wanted, known).argmin(axis=1)], sources.weights),
         "ridge": jax.vmap(tokenizer.decode)(regressed.reshape(count, *tokens.shape[1:])),
-        "ceiling": stages.tune(plan, ample, stages.for_each(sources.params["pooled"], count), *stages.OWN_TRAINING),
+        "ceiling": pretraining.tune(
+            plan, ample, pretraining.for_each(sources.params["pooled"], count), *pretraining.OWN_TRAINING
+        ),
     }
     shuffled = jax.tree.map(lambda leaf: leaf[np.random.default_rng(0).permutation(count)], adapter.generated)
     found = {name: adapter.with_weights(jax.tree.map(lambda leaf: leaf[:, None], own)) for name, own in weights.items()}
@@ -118,20 +122,20 @@ def baselines(adapter: serving.Adapter, target: Network, sources: stages.Sources
 
 
 def compare(
-    name: str, plan: stages.Plan, plot: Path | None, before_test: bool
+    name: str, plan: pretraining.Plan, plot: Path | None, before_test: bool
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     cities, target, began = (
-        [Network.of(city(source)) for source in SOURCES[name]],
-        Network.of(city(name)),
+        [CityGraph.of(city(source)) for source in SOURCES[name]],
+        CityGraph.of(city(name)),
         time.perf_counter(),
     )
     if before_test:
         target = target._replace(item=target.item.until(len(target.item.index) // 2))
-    sources = stages.prepare(plan, cities, stages.train_regions(plan, cities))
-    adapter, trained = serving.Adapter(plan, stages.pretrain(plan, sources), target, 0), time.perf_counter()
-    past = adapter.validate(serving.METHODS)
+    sources = pretraining.prepare(plan, cities, pretraining.train_regions(plan, cities))
+    adapter, trained = adaptation.Adapter(plan, pretraining.pretrain(plan, sources), target, 0), time.perf_counter()
+    past = adapter.validate(adaptation.METHODS)
     validated = {method: np.nanmean(np.abs(own) * adapter.scaler.scale) for method, own in past.items()}
-    methods, served = {method: adapter.method(method) for method in serving.METHODS}, time.perf_counter()
+    methods, served = {method: adapter.method(method) for method in adaptation.METHODS}, time.perf_counter()
     found = {
         method: errors(adapter, target, forecast)
         for method, forecast in (methods | baselines(adapter, target, sources)).items()
@@ -157,7 +161,7 @@ def compare(
         "Serve, s": served - trained,
     }
     origins = tested_origins(target)[:40]
-    cases = zip(methods[chosen](target, origins), adapter.roughness(target, origins), strict=True)
+    cases = zip(methods[chosen](target, origins), adapter.volatility(target, origins), strict=True)
     paths = [adapter.paths(own, past[chosen], rough, 100, seed) for seed, (own, rough) in enumerate(cases)]
     summary["Its 90 %"] = evaluation.coverage(np.stack(paths, axis=1), adapter.truth(target, origins), 90)
     if plot:
@@ -165,7 +169,7 @@ def compare(
     return {"Target": name} | row, {"Target": name} | summary
 
 
-def draw_weights(adapter: serving.Adapter, sources: stages.Sources, path: Path) -> None:
+def draw_weights(adapter: adaptation.Adapter, sources: pretraining.Sources, path: Path) -> None:
     encode = jax.vmap(adapter.plan.model.tokenizer().encode)
     trained, made = (
         np.reshape(encode(one), (len(jax.tree.leaves(one)[0]), -1))
@@ -183,9 +187,9 @@ def draw_weights(adapter: serving.Adapter, sources: stages.Sources, path: Path) 
     figure.savefig(path, dpi=80)
 
 
-def studies(name: str, plan: stages.Plan) -> list[dict[str, Any]]:
-    cities, target = [Network.of(city(source)) for source in SOURCES[name]], Network.of(city(name))
-    usual, rows = stages.prepare(plan, cities, stages.train_regions(plan, cities)), []
+def studies(name: str, plan: pretraining.Plan) -> list[dict[str, Any]]:
+    cities, target = [CityGraph.of(city(source)) for source in SOURCES[name]], CityGraph.of(city(name))
+    usual, rows = pretraining.prepare(plan, cities, pretraining.train_regions(plan, cities)), []
     changes = [{}, *({"predictor": kind(HORIZON)} for kind in (models.GraphWaveNet, models.STID))]
     changes += [{"conditioning": way} for way in ("pre", "pre-adaptive", "post-adaptive", "norm")]
     for change in [*changes, {"prompts": ("spatial",)}, {"prompts": ("temporal",)}, None]:
@@ -194,11 +198,11 @@ def studies(name: str, plan: stages.Plan) -> list[dict[str, Any]]:
             cities[:1] if change is None else cities,
         )
         sources = (
-            stages.prepare(own, used, stages.train_regions(own, used))
+            pretraining.prepare(own, used, pretraining.train_regions(own, used))
             if change is None or "predictor" in change
             else usual
         )
-        adapter = serving.Adapter(own, stages.pretrain(own, sources), target, 0)
+        adapter = adaptation.Adapter(own, pretraining.pretrain(own, sources), target, 0)
         label = (
             "one source"
             if change is None

@@ -10,7 +10,7 @@ from tsdiff_jax.errors import DivergenceError, InputError, TsdiffError
 
 if TYPE_CHECKING:
     from tsdiff_jax.parallel import setup
-    from tsdiff_jax.tables import load_dataset, read_table
+    from tsdiff_jax.tables import demo_table, load_dataset, read_table
     from tsdiff_jax.tasks import (
         Bound,
         City,
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
         Total,
         Transfer,
         backtest,
-        demo_table,
         load,
         write_paths,
     )
@@ -57,7 +56,7 @@ __all__ = [
     "write_paths",
 ]
 
-_HOMES = {"setup": "parallel", "read_table": "tables", "load_dataset": "tables"}
+_HOMES = {"setup": "parallel", "demo_table": "tables", "read_table": "tables", "load_dataset": "tables"}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from tsdiff_jax import cli, models, parallel
-from tsdiff_jax.tasks import demo_table, dhs_recipes
+from tsdiff_jax.tables import demo_table
 
 TABLE = demo_table(days=10).rename(columns={"west": "=$west$"})
 
@@ -162,7 +162,7 @@ def test_an_infeasible_set_is_refused_before_training(tsdiff, command):
 @pytest.mark.long
 def test_classify_writes_the_chances_of_the_ids_with_no_label(tsdiff, monkeypatch):
     small = models.HiddenState(9.0, size=4, width=4, memory=0, steps=2, solver="heun")
-    monkeypatch.setattr(dhs_recipes, "hidden_state", lambda shape, length: small)  # compiles far sooner
+    monkeypatch.setattr(models.HiddenState, "sized_for", lambda data, length: small)  # compiles far sooner
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(
         {"bed": np.repeat([f"{n:03}" for n in range(60)], 6), "time": rng.uniform(0, 9, 360), "variable": "hr"}

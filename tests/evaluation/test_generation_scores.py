@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.measures import kupiec_test
 from tsdiff_jax import InputError, evaluation
 
 
@@ -63,5 +64,5 @@ def test_measures_of_risk_and_their_errors_match_a_normal_law():
 
 def test_kupiec_accepts_the_published_range():
     """Kupiec's table for 95 % over 510 days accepts 17 to 35 exceptions."""
-    accepted = [hits for hits in range(60) if evaluation.kupiec_test(np.arange(510) < hits) > 0.05]
+    accepted = [hits for hits in range(60) if kupiec_test(np.arange(510) < hits) > 0.05]
     assert (accepted[0], accepted[-1]) == (17, 35)

@@ -5,6 +5,7 @@ import scoringrules
 from scipy import stats
 from scipy.spatial.distance import cdist
 
+from benchmarks.measures import nearest_neighbours
 from tsdiff_jax import InputError, evaluation
 
 RNG = np.random.default_rng(0)
@@ -97,4 +98,4 @@ def test_the_papers_scores_agree_with_gluonts():
 
 def test_nearest_neighbours_ignore_the_columns_units():
     values = np.array([[0, 0, 1], [1, 1000, 2], [0.1, 750, 3], [0.9, 700, np.nan]])
-    assert evaluation.nearest_neighbours(values, 1)[-1] == pytest.approx([0.9, 700, 2])
+    assert nearest_neighbours(values, 1)[-1] == pytest.approx([0.9, 700, 2])

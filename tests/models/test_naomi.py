@@ -158,7 +158,7 @@ def test_the_memory_recalls_a_bouncing_ball_from_six_points_but_never_the_window
 
 @pytest.mark.long
 def test_the_adversary_alone_widens_steps_that_are_too_small():
-    model = models.NAOMI.forward_only("step", width=8, head_width=8, generator_pace=0.1)
+    model = models.NAOMI.forward_only("step", width=8, head_width=8, generator_lr_scale=0.1)
     table = walks(300, 0)[["x", "y"]].to_numpy("f").reshape(-1, 16, 2) / 3
     shown = np.broadcast_to(np.arange(16)[:, None] < 1, table.shape)
     windows = series.Window(table, shown, ~shown, np.zeros((300, 16), "f"))

@@ -10,7 +10,7 @@ import pytest
 from tsdiff_jax import InputError, diffusion, models, series
 from tsdiff_jax.models.timegrad.network import SeriesConvolutions, Upsampler
 from tsdiff_jax.models.torch_layout import StateDict
-from tsdiff_jax.nn import LevelEmbedding
+from tsdiff_jax.nn import TimestepEmbedding
 
 
 def test_csdi_matches_the_authors_network(shared):
@@ -52,7 +52,7 @@ def test_timegrad_matches_the_authors_network(shared):
     condition = Upsampler(paper.condition_width, 12, paper.condition_features).apply(
         {"params": upsampler}, case["condition"]
     )
-    biases = LevelEmbedding(64, paper.blocks, paper.width).apply(
+    biases = TimestepEmbedding(100, 64, paper.blocks, paper.width).apply(
         {"params": state.level_embedding("", blocks)}, case["step_code_table"]
     )
     weights = {"params": {ours: state.dense(theirs) for ours, theirs in names.items()}}

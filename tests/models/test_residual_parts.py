@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from tsdiff_jax import models, series
-from tsdiff_jax.models.marginals import Marginals
-from tsdiff_jax.models.residual import autoregression, forecast_guess, regression, upsets, warp
+from tsdiff_jax.models.first_stages.forecast import augmentation, bijector
+from tsdiff_jax.models.first_stages.gaussian import autoregression, warp
+from tsdiff_jax.stats import regression
+from tsdiff_jax.stats.marginals import Marginals
 
 BY_LAG = np.array([[[0.9, 0.2], [-0.1, 0.5]], [[-0.2, 0.0], [0.1, 0.3]]])
 NOISE = np.array([[1.0, 0.0], [0.6, 0.5]])
@@ -76,9 +78,9 @@ def test_the_fitted_correlation_reproduces_totals_despite_gaps():
     rng = np.random.default_rng(0)
     errors = (rng.normal(size=(4000, 6, 3)) + rng.normal(size=(4000, 6, 1))).cumsum(axis=1)
     errors /= errors.std(axis=0)
-    guess = forecast_guess.ForecastGuess(
+    guess = bijector.ForecastBijector(
         Marginals(0, 1, 1, 1e-3),
-        forecast_guess.fit_correlation(errors, rng.random(errors.shape) < 0.7, 4000),
+        bijector.fit_correlation(errors, rng.random(errors.shape) < 0.7, 4000),
         None,
         np.ones((6, 3)),
         np.ones((2, 2)),
@@ -94,15 +96,15 @@ def test_the_nested_regression_finds_each_lead_and_channel_despite_outliers():
     features = rng.normal(size=(3000, 3, 2, 2)).astype(np.float32)
     truth = np.array([1.0, -0.5]) + np.array([0.3, 0, -0.3])[:, None, None] + np.array([0.2, -0.2])[:, None]
     target = (features * truth).sum(-1) + 0.2 * rng.standard_t(1.5, (3000, 3, 2))
-    fitted = regression.fit_nested(features, target, np.ones_like(target), evidence=3000, robust=True)
+    fitted = regression.fit_nested(features, target, np.ones_like(target), effective_sample_size=3000, robust=True)
     np.testing.assert_allclose(fitted, truth, atol=0.06)
 
 
-def test_an_upset_begins_in_the_history_and_lasts_or_passes():
+def test_a_regime_shift_begins_in_the_history_and_lasts_or_passes():
     values = simulate(100)[0]
     values[[3, 95], 0] = np.nan
     window, keys = series.Window.from_values(values), jax.random.split(jax.random.key(0), 400)
-    changed = np.array(jax.vmap(lambda key: upsets.upset(key, window, horizon=10, cycle=5))(keys))
+    changed = np.array(jax.vmap(lambda key: augmentation.regime_shift(key, window, horizon=10, cycle=5))(keys))
     assert (np.isnan(changed) == np.isnan(values)).all()
     moved = np.abs(changed - values)[..., 1] > 1e-5
     hit, lasts = moved[:, :90].any(axis=1), moved[:, -1]

@@ -71,5 +71,5 @@ def test_the_elementwise_layers_of_cuda_are_a_circular_convolution(monkeypatch):
 @pytest.mark.parametrize("length", [1, 8, 9])
 def test_a_fading_sum_by_doubling_is_the_sum(length):
     values, distances = normal(length, 2), np.abs(np.subtract.outer(np.arange(length), np.arange(length)))
-    both_ways = jax.jit(recurrence._fading_by_doubling)(values, 0.9)
+    both_ways = jax.jit(recurrence._exponential_by_doubling)(values, 0.9)
     np.testing.assert_allclose(both_ways - values, 0.9**distances @ values, atol=1e-5)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tsdiff_jax import InputError, series
-from tsdiff_jax.series.recurrence import fading_sum, lagged_products, lagged_sum
+from tsdiff_jax.series.recurrence import exponential_sum, lagged_products, lagged_sum
 
 KEYS = jax.random.split(jax.random.key(0), 200)
 OBSERVED = np.random.default_rng(0).random((20, 3)) < 0.8
@@ -41,7 +41,9 @@ def test_sums_over_lags_equal_plain_loops(steps, reach):
     padded = np.pad(right, ((reach, reach), (0, 0)))
     around = np.array([padded[step : step + 2 * reach] for step in range(steps)])
     fading = np.exp(-np.abs(np.arange(steps)[:, None] - np.arange(steps)) / 3)
-    found = jax.jit(lambda: (lagged_products(left, right, reach), lagged_sum(weights, right), fading_sum(left, 3.0)))()
+    found = jax.jit(
+        lambda: (lagged_products(left, right, reach), lagged_sum(weights, right), exponential_sum(left, 3.0))
+    )()
     expected = np.einsum("tc,tlc->tl", left, around), np.einsum("tl,tlc->tc", weights, around), fading @ left
     chex.assert_trees_all_close(found, expected, atol=1e-5)
 

@@ -14,7 +14,7 @@ import pytest
 import tsdiff_jax as td
 from docs.examples.own_model import MixerDiffusion
 from tsdiff_jax import diffusion, evaluation, models, nn, parallel, series
-from tsdiff_jax.tasks import paths, samples, streaming
+from tsdiff_jax.results import paths, samples, streaming
 
 pytestmark = pytest.mark.long
 

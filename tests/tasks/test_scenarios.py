@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import tsdiff_jax as td
+from tsdiff_jax.results.paths import Paths
+from tsdiff_jax.results.projection import Request, draw_constrained
 from tsdiff_jax.series import Scaler
-from tsdiff_jax.tasks.constraining import Request, draw_constrained
-from tsdiff_jax.tasks.paths import Paths
 
 pytestmark = pytest.mark.long
 

@@ -12,8 +12,8 @@ from tsdiff_jax import evaluation, models, series
 from tsdiff_jax.models.gpd.model import Prompted
 from tsdiff_jax.models.gpd.predictors import Neighbourhood
 from tsdiff_jax.models.gpd.tokens import Tokenizer
-from tsdiff_jax.tasks.transfer import serving, stages
-from tsdiff_jax.tasks.transfer.cities import Network
+from tsdiff_jax.transfer import adaptation, pretraining
+from tsdiff_jax.transfer.cities import CityGraph
 
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
 AROUND = Neighbourhood(*jax.device_put((RNG.normal(size=(3, 12)), np.arange(12) / 24, 2, np.full((3, 3), 1 / 3))))
@@ -70,20 +70,22 @@ def test_graphs_are_matched_by_label():
     graph = pd.DataFrame([[0, 5, 0], [5, 0, 1], [0, 1, 0]], [2, 7, 10], [2, 7, 10])
     spaced = graph.reset_index().iloc[:, ::-1].reindex([0, 9, 1, 2]).reset_index(drop=True)
     for given in (graph, graph.reset_index(), spaced):
-        np.testing.assert_array_equal(Network.of(td.City(table, given)).weights, [[0, 0, 1], [0, 0, 5], [1, 5, 0]])
+        np.testing.assert_array_equal(CityGraph.of(td.City(table, given)).weights, [[0, 0, 1], [0, 0, 5], [1, 5, 0]])
     with pytest.raises(td.InputError, match="lacks '10', and has '11'"):
-        Network.of(td.City(table, graph.rename(index={10: 11})))
+        CityGraph.of(td.City(table, graph.rename(index={10: 11})))
     with pytest.raises(td.InputError, match="row 2 holds 'five'"):
-        Network.of(td.City(table, graph.astype(str).replace({2: {"5": "five"}})))
+        CityGraph.of(td.City(table, graph.astype(str).replace({2: {"5": "five"}})))
 
 
 @pytest.mark.long
 def test_training_regions_together_equals_training_one_alone():
-    plan, network = td.Transfer(2, train_steps=10).plan, Network.of(city(0, regions=3))
-    regions = stages.as_regions(plan, [network], [network.scaler()])
+    plan, network = td.Transfer(2, train_steps=10).plan, CityGraph.of(city(0, regions=3))
+    regions = pretraining.as_regions(plan, [network], [network.scaler()])
     start = jax.jit(plan.model.predictor.init)(KEY, AROUND)["params"]
     alone = regions.replace(**{name: getattr(regions, name)[1:2] for name in ("columns", "adjacency", "choices")})
-    many, one = (stages.tune(plan, own, stages.for_each(start, len(own.columns)), 1, 1e-2) for own in (regions, alone))
+    many, one = (
+        pretraining.tune(plan, own, pretraining.for_each(start, len(own.columns)), 1, 1e-2) for own in (regions, alone)
+    )
     together, apart, before = (ravel_pytree(tree)[0] for tree in (jax.tree.map(lambda leaf: leaf[1], many), one, start))
     assert np.abs(together - apart).mean() < 0.01 * np.abs(apart - before).mean()
 
@@ -98,7 +100,7 @@ def transfer(tmp_path_factory):
 @pytest.mark.long
 def test_generated_weights_suit_their_own_regions_and_ignore_all_after_day_three(transfer):
     target = city(0)
-    adapter, network = serving.Adapter(transfer.plan, transfer.params, Network.of(target), 0), Network.of(target)
+    adapter, network = adaptation.Adapter(transfer.plan, transfer.params, CityGraph.of(target), 0), CityGraph.of(target)
     changed = td.City(pd.concat([target.table[:72], 1e6 + target.table[72:]]), coordinates=target.coordinates)
     chex.assert_trees_all_equal(transfer.generate(changed), adapter.generated)
     origins = np.arange(100, 300)

@@ -11,8 +11,9 @@ from tsdiff_jax import parallel, tables, tasks
 from tsdiff_jax.cli import parsing
 from tsdiff_jax.cli.run import Given, Run, pick
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.results.streaming import draw_in_parts
 from tsdiff_jax.tables.cells import as_key, tidy_labels
-from tsdiff_jax.tasks.streaming import draw_in_parts
+from tsdiff_jax.throughput import timing
 
 _DEMO_HORIZON, _DEMO_UPDATES = 24, 400
 
@@ -76,11 +77,11 @@ def classify(given: Given) -> None:
         raise InputError("Give either --labels to learn from, or --load.")
     reading = run.describe(classifier, table)
     labels = pd.Series() if file is None else tidy_labels(parsing.labels(file, given.get("id_col")))
-    chances = (classifier if file is None else classifier.fit(reading, labels)).predict_proba(table)
+    probabilities = (classifier if file is None else classifier.fit(reading, labels)).predict_proba(table)
     scores = ", ".join(f"{name} {value:.3g}" for name, value in classifier.validation.items())
     run.say(f"Validation: {scores or 'too few labels to hold any out'}.")
-    unlabelled = ~chances.index.map(as_key).isin(labels.index.map(as_key))
-    run.write(classifier, [chances[unlabelled].rename(columns=str).reset_index()])
+    unlabelled = ~probabilities.index.map(as_key).isin(labels.index.map(as_key))
+    run.write(classifier, [probabilities[unlabelled].rename(columns=str).reset_index()])
 
 
 def transfer(given: Given) -> None:
@@ -114,7 +115,7 @@ def transfer(given: Given) -> None:
 
 def demo(given: Given) -> None:
     run = Run({"horizon": str(_DEMO_HORIZON), "train_steps": _DEMO_UPDATES} | given)
-    table = tasks.demo_table(seed=given["seed"])
+    table = tables.demo_table(seed=given["seed"])
     forecaster = run.fit(run.task(tasks.Forecaster), table[:-_DEMO_HORIZON])
     samples = forecaster.predict(**run.drawing)
     rounded = samples.to_frame().round(dict.fromkeys(("mean", "median", "lo-90", "hi-90"), 1))
@@ -124,7 +125,7 @@ def demo(given: Given) -> None:
 def bench(given: Given) -> None:
     parallel.setup()  # with no cache, so that the compile time is real
     as_json = given.pop("as_json")
-    result = tasks.bench(**given)
+    result = timing.bench(**given)
     lines = (
         f"{name}: {value:.4g}" if isinstance(value, float) else f"{name}: {value}" for name, value in result.items()
     )

@@ -75,7 +75,7 @@ _command(
 )
 _command(
     "classify",
-    "Write the chances of each class for the ids that have no label, and print a validation score.",
+    "Write the probability of each class for the ids that have no label, and print a validation score.",
     o.option("Columns", "labels", Path, "A file of ids and their classes."),
     o.OUTPUT + o.LEARNING + o.SAVING + o.TABLE,
 )

@@ -9,14 +9,15 @@ from typing import Any
 import pandas as pd
 
 from tsdiff_jax import nn, parallel, tables, tasks
+from tsdiff_jax.checks import check_request
 from tsdiff_jax.cli import parsing
+from tsdiff_jax.diffusion.names import find_sampler
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.folders import cache_folder
+from tsdiff_jax.preprocessing.times import check_horizon
+from tsdiff_jax.results.samples import interval_quantiles
 from tsdiff_jax.tables.columns import listing, positions
-from tsdiff_jax.tasks import recipes, saving
-from tsdiff_jax.tasks.checks import check_request
-from tsdiff_jax.tasks.samples import interval_quantiles
-from tsdiff_jax.tasks.timing import check_horizon
+from tsdiff_jax.tasks import saving
 from tsdiff_jax.training import checkpoints
 
 Given = dict[str, Any]  # the options that have a value
@@ -56,8 +57,9 @@ class Run:
         self._check_outputs()
 
     def task(self, kind: type) -> Any:
+        """Return the saved task that `--load` names, or a new one of this class with the options given."""
         given = self._given
-        sampler = recipes.find_sampler(given.get("sampler"), given.get("sampling_steps"))
+        sampler = find_sampler(given.get("sampler"), given.get("sampling_steps"))
         if "load" in given:
             task = self.load(kind)
             task.precision = nn.check_precision(given.get("precision", task.precision))

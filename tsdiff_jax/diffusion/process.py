@@ -10,7 +10,8 @@ from jax import Array
 
 from tsdiff_jax.diffusion.losses import MSE, Penalty, Weighting, masked_mean
 from tsdiff_jax.diffusion.parameterisations import Parameterisation, PredictVelocity
-from tsdiff_jax.diffusion.reverse import Denoiser, Estimate
+from tsdiff_jax.diffusion.reverse import Denoiser, Estimate, sample
+from tsdiff_jax.diffusion.samplers import Sampler
 from tsdiff_jax.diffusion.schedules import Level, QuadraticSchedule, Schedule
 
 # A network returns its prediction, or that and a logit for the variance of its error.
@@ -65,6 +66,10 @@ class Process:
             return estimate.clean if isinstance(estimate, Estimate) else estimate
 
         return denoise
+
+    def sample(self, key: Array, network: Network, shape: tuple[int, ...], sampler: Sampler | None = None) -> Array:
+        """Return one draw of this `shape` from the reverse process of `network`."""
+        return sample(key, self.denoiser(network), shape, schedule=self.schedule, sampler=sampler)
 
     def forward_path(self, key: Array, clean: Array) -> Array:
         """Return one run of the noising chain: `clean` at every level, `(num_levels, *clean.shape)`."""

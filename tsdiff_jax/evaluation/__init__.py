@@ -1,7 +1,7 @@
 """Scores and baselines."""
 
-from tsdiff_jax.evaluation.baselines import linear_interpolation, naive_error, naive_forecast, nearest_neighbours
-from tsdiff_jax.evaluation.outcomes import Estimate, Outcome, kupiec_test
+from tsdiff_jax.evaluation.baselines import linear_interpolation, naive_error, naive_forecast
+from tsdiff_jax.evaluation.outcomes import Estimate, Outcome
 from tsdiff_jax.evaluation.probes import discriminative_score, predictive_score
 from tsdiff_jax.evaluation.reports import forecast_scores, scores_by_lead
 from tsdiff_jax.evaluation.resemblance import (
@@ -22,7 +22,6 @@ from tsdiff_jax.evaluation.scores import (
     mase,
     quantile_crps,
     quantile_crps_sum,
-    range_coverage,
     ranks,
     rmse,
     variogram_score,
@@ -43,19 +42,16 @@ __all__ = [
     "energy_score",
     "forecast_scores",
     "interval_width",
-    "kupiec_test",
     "linear_interpolation",
     "mae",
     "marginal_distance",
     "mase",
     "naive_error",
     "naive_forecast",
-    "nearest_neighbours",
     "novelty",
     "predictive_score",
     "quantile_crps",
     "quantile_crps_sum",
-    "range_coverage",
     "ranks",
     "rmse",
     "scores_by_lead",

@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from tsdiff_jax.series import Scaler
-
 _MOST_ORIGINS = 2000
 
 
@@ -34,16 +32,3 @@ def naive_error(history: np.ndarray, season: int = 1) -> np.ndarray:
 def linear_interpolation(values: np.ndarray, times: np.ndarray | None = None) -> np.ndarray:
     """Fill gaps with straight lines, and the ends with the nearest value."""
     return pd.DataFrame(values, times).interpolate("index", limit_direction="both").to_numpy()
-
-
-def nearest_neighbours(values: np.ndarray, neighbours: int = 5) -> np.ndarray:
-    """Fill each row from the rows that are most like it where both have values. Time is quadratic in the rows.
-
-    Columns are standardised first. A row that has nothing to compare gets the columns' means.
-    """
-    from sklearn.impute import KNNImputer  # slow to import
-
-    scaler = Scaler.fit(values)
-    return scaler.restore(
-        KNNImputer(n_neighbors=neighbours, keep_empty_features=True).fit_transform(scaler.standardise(values))
-    )

@@ -70,15 +70,6 @@ class Outcome:
         return stats.gaussian_kde(self.values)(np.ravel(points))
 
 
-def kupiec_test(exceeded: np.ndarray, level: float = 95) -> float:
-    """Return the p-value that losses exceeded a value at risk as often as its `level` says (Kupiec 1995)."""
-    from scipy import stats
-
-    count, hits = np.size(exceeded), np.sum(exceeded)
-    found, claimed = stats.binom.logpmf(hits, count, [hits / count, 1 - level / 100])
-    return float(stats.chi2.sf(2 * (found - claimed), 1))
-
-
 def _mean(values: np.ndarray) -> Estimate:
     error = values.std(ddof=1) / len(values) ** 0.5 if len(values) > 1 else np.inf
     return Estimate(float(values.mean()), float(error))

@@ -65,12 +65,6 @@ def mae(samples: np.ndarray, truth: np.ndarray, *, method: Any = "linear") -> fl
     return float(np.abs(np.quantile(samples, 0.5, axis=0, method=method) - truth).mean())
 
 
-def range_coverage(samples: np.ndarray, truth: np.ndarray) -> float:
-    """Return how often the truth lies between the least and the greatest of n samples: ideally (n - 1) / (n + 1)."""
-    samples, truth = _scored_cells(samples, truth)
-    return float(np.mean((samples.min(axis=0) <= truth) & (truth <= samples.max(axis=0))))
-
-
 def rmse(samples: np.ndarray, truth: np.ndarray) -> float:
     """Return the root mean squared error of the mean."""
     samples, truth = _scored_cells(samples, truth)

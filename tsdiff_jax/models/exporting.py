@@ -9,8 +9,8 @@ from jax import Array
 
 from tsdiff_jax import nn
 from tsdiff_jax.diffusion import Sampler
-from tsdiff_jax.models.contract import Params
 from tsdiff_jax.models.precision import precision_of
+from tsdiff_jax.models.protocols import Params
 from tsdiff_jax.series import Window
 
 

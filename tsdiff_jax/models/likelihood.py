@@ -8,17 +8,17 @@ from jax import Array
 
 from tsdiff_jax import diffusion
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.models.contract import Params
+from tsdiff_jax.models.protocols import InvertibleModel, Model, Params
 from tsdiff_jax.series import Window
 
 
-def log_likelihood(model: Any, params: Params, key: Array, window: Window, *, probes: int | None = 2) -> Array:
+def log_likelihood(model: Model, params: Params, key: Array, window: Window, *, probes: int | None = 2) -> Array:
     """Return the log density of the target cells' values, given the observed ones. A low one marks an anomaly.
 
     Every target needs its value. The model needs `encode`, the inverse of its `decode`, whose Jacobian is formed whole.
     `probes` is as in `diffusion.log_density`.
     """
-    if not hasattr(model, "encode"):
+    if not isinstance(model, InvertibleModel):
         raise InputError(f"{type(model).__name__} has no single map from a window to its noise, and so no likelihood.")
     clean = model.encode(params, window)
     drawn = (window.target & ~window.observed)[-len(clean) :]

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.models.contract import Params
+from tsdiff_jax.models.protocols import Params
 
 
 class StateDict:

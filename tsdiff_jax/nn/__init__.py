@@ -1,8 +1,9 @@
 """Network parts that the models share, as Flax Linen modules."""
 
 from tsdiff_jax.nn.attention import LinearTransformerLayer, TransformerLayer, attend, attend_linearly
-from tsdiff_jax.nn.codes import LevelEmbedding, level_codes, smooth_level_codes, time_codes
+from tsdiff_jax.nn.embeddings import TimestepEmbedding, positional_encoding, smooth_timestep_features, timestep_features
 from tsdiff_jax.nn.layers import MLP, Dense, Dropout, gated, gelu, layer_norm, merge_residual
+from tsdiff_jax.nn.modules import apply, init, init_with_output
 from tsdiff_jax.nn.narrow import NarrowDense, circular_pad, circular_taps, end_kernel
 from tsdiff_jax.nn.products import (
     activation_dtype,
@@ -15,7 +16,7 @@ from tsdiff_jax.nn.products import (
     round_weights,
     to_activation,
 )
-from tsdiff_jax.nn.recurrent import GRU, EncoderKind, StepEncoder, gru_update
+from tsdiff_jax.nn.recurrent import GRU, EncoderKind, StepEncoder, gru_scan, gru_step
 from tsdiff_jax.nn.s4 import S4, Filter, S4Block
 from tsdiff_jax.nn.weight_norm import add_gains, fold_gains
 
@@ -27,14 +28,15 @@ __all__ = [
     "Dropout",
     "EncoderKind",
     "Filter",
-    "LevelEmbedding",
     "LinearTransformerLayer",
     "NarrowDense",
     "S4Block",
     "StepEncoder",
+    "TimestepEmbedding",
     "TransformerLayer",
     "activation_dtype",
     "add_gains",
+    "apply",
     "attend",
     "attend_linearly",
     "check_precision",
@@ -45,16 +47,19 @@ __all__ = [
     "fold_gains",
     "gated",
     "gelu",
-    "gru_update",
+    "gru_scan",
+    "gru_step",
+    "init",
+    "init_with_output",
     "keep_precision",
     "layer_norm",
-    "level_codes",
     "merge_residual",
+    "positional_encoding",
     "precision",
     "product",
     "resolve_precision",
     "round_weights",
-    "smooth_level_codes",
-    "time_codes",
+    "smooth_timestep_features",
+    "timestep_features",
     "to_activation",
 ]

@@ -13,7 +13,7 @@ from jax import Array
 
 from tsdiff_jax import parallel
 from tsdiff_jax.nn.fused_attention import attend_fused, can_fuse
-from tsdiff_jax.nn.layers import Dense, Dropout, Start, gelu, layer_norm
+from tsdiff_jax.nn.layers import Dense, Dropout, InitializerName, gelu, layer_norm
 from tsdiff_jax.nn.products import keep_precision, product, to_activation
 
 _HIDDEN_SCORE = -1e30
@@ -24,21 +24,21 @@ def attend(
     key: Array,
     value: Array,
     visible: Array | None = None,
-    thin: Callable[[Array], Array] | None = None,
+    dropout: Callable[[Array], Array] | None = None,
     *,
     training: bool = False,
 ) -> Array:
-    """Return softmax attention over the `visible` key positions. `thin` is dropout on the weights.
+    """Return softmax attention over the `visible` key positions. `dropout` is dropout on the weights.
 
     Compiled for CUDA in bfloat16, it is cuDNN's kernel. So is its gradient if `training`, but there is then no forward
     derivative. Otherwise derivatives of any kind go through the plain form.
     """
     query, key, value = (to_activation(part) for part in (query, key, value))
-    if thin and query.dtype == jnp.bfloat16:
+    if dropout and query.dtype == jnp.bfloat16:
         # A fused kernel never shows its weights. Dropping a head's key for all queries gives each query the same law.
-        value, thin = value * thin(jnp.ones_like(value[..., :1, :])), None
-    if thin or not can_fuse(query):
-        return _attend_plainly(query, key, value, visible, thin)
+        value, dropout = value * dropout(jnp.ones_like(value[..., :1, :])), None
+    if dropout or not can_fuse(query):
+        return _attend_plainly(query, key, value, visible, dropout)
     plain = keep_precision(_attend_plainly)
 
     def on_target(*inputs: Array | None) -> Array:
@@ -48,7 +48,7 @@ def attend(
 
 
 def _attend_plainly(
-    query: Array, key: Array, value: Array, visible: Array | None, thin: Callable[[Array], Array] | None = None
+    query: Array, key: Array, value: Array, visible: Array | None, dropout: Callable[[Array], Array] | None = None
 ) -> Array:
     # With one batch axis and no transposed operand, XLA's CPU backend runs both products and the softmax as one kernel.
     shape, parts = query.shape, (query * query.shape[-2] ** -0.5, key.mT, value)
@@ -57,7 +57,7 @@ def _attend_plainly(
     if visible is not None:
         scores += jnp.where(visible, 0, _HIDDEN_SCORE)[:, None]
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-2, keepdims=True)))
-    mixed = product("bwk,bkq->bwq", value, thin(weights) if thin else weights, exact=True)
+    mixed = product("bwk,bkq->bwq", value, dropout(weights) if dropout else weights, exact=True)
     return to_activation(mixed / weights.sum(axis=-2, keepdims=True)).reshape(shape)  # dividing last touches less
 
 
@@ -82,14 +82,14 @@ class SelfAttention(nn.Module):
         width = x.shape[-1]
 
         def project(name: str) -> Array:
-            start: Start = "default" if self.linear else "attention"
-            flat = Dense(width, start, use_bias=not self.linear, zero_bias=True, name=name)(x)
+            initializer: InitializerName = "default" if self.linear else "attention"
+            flat = Dense(width, initializer, use_bias=not self.linear, zero_bias=True, name=name)(x)
             return jnp.moveaxis(flat.reshape(*x.shape[:-1], self.heads, -1), self.axis, -1)
 
         parts = project("query"), project("key"), project("value")
         training = self.has_rng("dropout")
-        thin = Dropout(self.dropout) if self.dropout and training else None
-        mixed = attend_linearly(*parts, visible) if self.linear else attend(*parts, visible, thin, training=training)
+        dropout = Dropout(self.dropout) if self.dropout and training else None
+        mixed = attend_linearly(*parts, visible) if self.linear else attend(*parts, visible, dropout, training=training)
         return Dense(width, zero_bias=not self.linear, name="out")(jnp.moveaxis(mixed, -1, self.axis).reshape(x.shape))
 
 

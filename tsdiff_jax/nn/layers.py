@@ -11,7 +11,7 @@ from jax.nn.initializers import Initializer
 
 from tsdiff_jax.nn.products import product, to_activation
 
-Start = Literal["default", "he", "zero", "attention"]
+InitializerName = Literal["default", "he", "zero", "attention"]
 
 
 def symmetric_uniform(bound: float) -> Initializer:
@@ -26,7 +26,7 @@ def symmetric_uniform(bound: float) -> Initializer:
 class Dense(nn.Module):
     """An affine map over the last axis, or over the first if `features_first`.
 
-    `start` names the weights' initial law: "default" is U(±1/√fan_in), "he" is N(0, 2/fan_in). Biases start
+    `initializer` names the kernel's: "default" is U(±1/√fan_in), "he" is N(0, 2/fan_in). Biases start
     as "default", unless `zero_bias`. `fan_in` overrides the input width, for one piece of a split layer.
 
     In bfloat16 it rounds its input and its result. An `exact` layer rounds neither, which suits a network's first and
@@ -34,7 +34,7 @@ class Dense(nn.Module):
     """
 
     width: int
-    start: Start = "default"
+    initializer: InitializerName = "default"
     use_bias: bool = True
     zero_bias: bool = False
     fan_in: int | None = None
@@ -51,17 +51,17 @@ class Dense(nn.Module):
         """Declare and return the kernel and the bias."""
         fan_in = self.fan_in or inputs
         default = symmetric_uniform(fan_in**-0.5)
-        law = {
+        kernel_init = {
             "default": default,
             "he": nn.initializers.normal((2 / fan_in) ** 0.5),
             "zero": nn.initializers.zeros,
             "attention": symmetric_uniform((1.5 / fan_in) ** 0.5),  # Xavier's, over stacked Q, K and V
-        }[self.start]
-        kernel, bias_law = (
-            self.param("kernel", law, (inputs, self.width)),
+        }[self.initializer]
+        kernel, bias_init = (
+            self.param("kernel", kernel_init, (inputs, self.width)),
             nn.initializers.zeros if self.zero_bias else default,
         )
-        return kernel, self.param("bias", bias_law, (self.width,)) if self.use_bias else None
+        return kernel, self.param("bias", bias_init, (self.width,)) if self.use_bias else None
 
 
 def affine(kernel: Array, bias: Array | None, x: Array, *, features_first: bool, exact: bool) -> Array:

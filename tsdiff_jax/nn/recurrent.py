@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from tsdiff_jax.nn.attention import attend, feed_forward
-from tsdiff_jax.nn.codes import time_codes
+from tsdiff_jax.nn.embeddings import positional_encoding
 from tsdiff_jax.nn.layers import Dense, Dropout, layer_norm, symmetric_uniform
 from tsdiff_jax.nn.products import activation_dtype, product
 
@@ -28,19 +28,25 @@ class GRU(nn.Module):
     def __call__(self, inputs: Array, valid: Array) -> Array:
         driven = Dense(3 * self.width, "he", zero_bias=True)(jnp.where(valid[:, None], inputs, 0))
         kernel = self.param("recurrent", symmetric_uniform(self.width**-0.5), (self.width, 3 * self.width))
-
-        def step(state: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-            state = jnp.where(row[1], gru_update(state, row[0], product("i,io->o", state, kernel)), state)
-            return state, state
-
-        return jax.lax.scan(step, jnp.zeros_like(driven[0, : self.width], kernel.dtype), (driven, valid))[1]
+        return gru_scan(driven, valid, kernel)
 
 
-def gru_update(state: Array, from_input: Array, from_state: Array) -> Array:
-    """Return a GRU's next state, given both products. Each holds the reset gate, the update gate and the content."""
-    width, from_input = state.shape[-1], from_input.astype(state.dtype)
-    reset, keep = jnp.split(jax.nn.sigmoid(from_input[..., :-width] + from_state[..., :-width]), 2, axis=-1)
-    return keep * state + (1 - keep) * jnp.tanh(from_input[..., -width:] + reset * from_state[..., -width:])
+def gru_step(state: Array, driven: Array, kernel: Array, bias: Array | float = 0.0) -> Array:
+    """Return a GRU's next state. `driven` is the input's product: the reset gate, the update gate and the content."""
+    width, driven, recurrent = state.shape[-1], driven.astype(state.dtype), product("i,io->o", state, kernel) + bias
+    reset, keep = jnp.split(jax.nn.sigmoid(driven[:-width] + recurrent[:-width]), 2)
+    return keep * state + (1 - keep) * jnp.tanh(driven[-width:] + reset * recurrent[-width:])
+
+
+def gru_scan(driven: Array, valid: Array, kernel: Array, bias: Array | float = 0.0, *, reverse: bool = False) -> Array:
+    """Return the state after each row of `driven`. It starts at zero, and stands still where a row is not `valid`."""
+
+    def step(state: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        state = jnp.where(row[1], gru_step(state, row[0], kernel, bias), state)
+        return state, state
+
+    start = jnp.zeros_like(driven, kernel.dtype, shape=len(kernel))
+    return jax.lax.scan(step, start, (driven, valid), reverse=reverse)[1]
 
 
 class CausalTransformerCell(nn.Module):
@@ -51,7 +57,7 @@ class CausalTransformerCell(nn.Module):
     @nn.compact
     def __call__(self, state: tuple[Array, Array, Array], x: Array) -> tuple[tuple[Array, Array, Array], Array]:
         keys, values, position = state
-        x = Dense(self.width, name="input")(x) + time_codes(position, self.width)
+        x = Dense(self.width, name="input")(x) + positional_encoding(position, self.width)
         query, key, value = Dense(3 * self.width, name="parts")(layer_norm(x)).reshape(3, _HEADS, -1, 1)
         slots = jnp.arange(keys.shape[-1])
         keys, values = jnp.where(slots == position, key, keys), jnp.where(slots == position, value, values)
@@ -87,8 +93,13 @@ class StepEncoder(nn.Module):
     def _cell(self, name: str) -> nn.Module:
         if self.kind == "transformer":
             return CausalTransformerCell(self.width, name=name)
-        law = symmetric_uniform(self.width**-0.5)
+        uniform = symmetric_uniform(self.width**-0.5)
         cell = nn.GRUCell if self.kind == "gru" else nn.OptimizedLSTMCell
         return cell(
-            self.width, kernel_init=law, recurrent_kernel_init=law, bias_init=law, dtype=activation_dtype(), name=name
+            self.width,
+            kernel_init=uniform,
+            recurrent_kernel_init=uniform,
+            bias_init=uniform,
+            dtype=activation_dtype(),
+            name=name,
         )

@@ -13,9 +13,9 @@ from tsdiff_jax.series.masks import (
     some_cells,
 )
 from tsdiff_jax.series.neighbours import interpolate, last_observed, line_between, next_observed
-from tsdiff_jax.series.scaling import Scaler, tame
+from tsdiff_jax.series.scaling import Scaler, clip_outliers
 from tsdiff_jax.series.seasons import find_seasons
-from tsdiff_jax.series.simulators import WALL, billiards, city, hourly_load, lorenz63, lorenz96, periodic
+from tsdiff_jax.series.simulators import WALL, billiards, city, hourly_load
 from tsdiff_jax.series.whole import Series
 from tsdiff_jax.series.window import LabelledWindow, Window, stack
 
@@ -36,16 +36,13 @@ __all__ = [
     "Window",
     "billiards",
     "city",
+    "clip_outliers",
     "find_seasons",
     "hourly_load",
     "interpolate",
     "last_observed",
     "line_between",
-    "lorenz63",
-    "lorenz96",
     "next_observed",
-    "periodic",
     "some_cells",
     "stack",
-    "tame",
 ]

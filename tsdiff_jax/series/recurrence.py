@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from jax import Array
 
 
-def fading_sum(values: Array, memory: Array | float) -> Array:
+def exponential_sum(values: Array, memory: Array | float) -> Array:
     """Return the sum over s of `exp(-|t - s| / memory) · values[s]`, for each step t."""
     kept = jnp.exp(-1 / memory)
-    return jax.lax.platform_dependent(values, kept, cpu=_fading_by_scan, default=_fading_by_doubling) - values
+    return jax.lax.platform_dependent(values, kept, cpu=_exponential_by_scan, default=_exponential_by_doubling) - values
 
 
-def _fading_by_scan(values: Array, kept: Array) -> Array:
+def _exponential_by_scan(values: Array, kept: Array) -> Array:
     def step(total: Array, value: Array) -> tuple[Array, Array]:
         total = kept * total + value
         return total, total
@@ -23,7 +23,7 @@ def _fading_by_scan(values: Array, kept: Array) -> Array:
     return before + after
 
 
-def _fading_by_doubling(values: Array, kept: Array) -> Array:
+def _exponential_by_doubling(values: Array, kept: Array) -> Array:
     """Each round doubles the steps that a sum holds, since a scan would cost an accelerator launches at every step."""
     both = jnp.stack([values, values[::-1]], axis=1)
     for shift in (1 << power for power in range((len(values) - 1).bit_length())):

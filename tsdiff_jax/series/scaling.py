@@ -7,7 +7,7 @@ import numpy as np
 _WILD = 30  # times the range of all values but the extreme hundredths
 
 
-def tame(values: np.ndarray) -> np.ndarray:
+def clip_outliers(values: np.ndarray) -> np.ndarray:
     """Clip `(rows, channel)` values that lie far beyond all others, so that one typo cannot flatten a channel."""
     if len(values) < 20:
         return values
@@ -31,7 +31,7 @@ class Scaler:
 
         A channel with fewer than `min_count` values takes both from `fallback`, and a constant one its scale.
         """
-        values, present = tame(values), ~np.isnan(values)
+        values, present = clip_outliers(values), ~np.isnan(values)
         count = present.sum(axis=0)
         mean = np.sum(values, axis=0, where=present) / np.maximum(count, 1)
         deviation = np.sqrt(np.sum((values - mean) ** 2, axis=0, where=present) / np.maximum(count, 1))

@@ -14,7 +14,7 @@ class Series(NamedTuple):
     known: Any
     past: Any
     static: Any
-    waits: Any = None  # the time since the step before, if steps are uneven
+    time_deltas: Any = None  # the time since the step before, if steps are uneven
 
     @classmethod
     def from_values(cls, values: np.ndarray) -> "Series":
@@ -31,12 +31,12 @@ class Series(NamedTuple):
             part[max(-start, 0) :][: len(inside)] = inside
             return part
 
-        waits = None if self.waits is None else rows(self.waits, 0)
-        return Series(rows(self.values), rows(self.known), rows(self.past), self.static, waits)
+        time_deltas = None if self.time_deltas is None else rows(self.time_deltas, 0)
+        return Series(rows(self.values), rows(self.known), rows(self.past), self.static, time_deltas)
 
     def window(self, target: Any) -> Window:
         """Return all of the series as a window with these target cells. It works on host and device arrays."""
         covariates = (part if part.shape[-1] else None for part in self[1:4])
         present = self.values == self.values
-        times: Any = np.arange(len(target), dtype=np.float32) if self.waits is None else self.waits.cumsum()
+        times: Any = np.arange(len(target), dtype=np.float32) if self.time_deltas is None else self.time_deltas.cumsum()
         return Window(self.values, present & ~target, target, times, *covariates)

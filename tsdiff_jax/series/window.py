@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +10,9 @@ import numpy as np
 from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Bool, Float
 
 from tsdiff_jax.errors import InputError
-
-if TYPE_CHECKING:
-    from jaxtyping import Bool, Float
 
 
 class Window(struct.PyTreeNode):

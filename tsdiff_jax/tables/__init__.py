@@ -1,7 +1,7 @@
 """Files and tables in, regular arrays out, and back again. See docs/tables.md."""
 
 from tsdiff_jax.tables.columns import Roles
-from tsdiff_jax.tables.datasets import DATASETS, load_dataset
+from tsdiff_jax.tables.datasets import DATASETS, demo_table, load_dataset
 from tsdiff_jax.tables.items import Item, stable_hash
 from tsdiff_jax.tables.physionet import read_physionet
 from tsdiff_jax.tables.reading import ReadOptions, as_typed, read_table
@@ -17,6 +17,7 @@ __all__ = [
     "as_typed",
     "atomic_path",
     "check_output",
+    "demo_table",
     "load_dataset",
     "read_physionet",
     "read_table",

@@ -11,6 +11,7 @@ import pandas as pd
 
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.folders import cache_folder
+from tsdiff_jax.series import hourly_load
 from tsdiff_jax.tables.physionet import read_physionet
 from tsdiff_jax.tables.reading import read_table
 
@@ -130,3 +131,8 @@ def load_dataset(name: str, folder: str | Path | None = None) -> pd.DataFrame:
         return data.read(Path(pooch.retrieve(data.url, f"sha256:{data.sha256}", Path(data.url).name, place)))
     except (OSError, ValueError) as error:
         raise InputError(f"The data set {name!r} could not be downloaded from {data.url}: {error}") from error
+
+
+def demo_table(days: int = 60, seed: int = 0) -> pd.DataFrame:
+    """Return simulated hourly loads of three regions, with daily and weekly cycles and partly shared noise."""
+    return _hourly(hourly_load(24 * days, seed=seed), "2024").set_axis(["north", "south", "west"], axis="columns")

@@ -150,7 +150,7 @@ class Schema:
             }
         )
 
-    def waits(self, index: pd.Index) -> np.ndarray:
+    def time_deltas(self, index: pd.Index) -> np.ndarray:
         """Return the time from the row before, or for the first row from the origin."""
         times = clock(index)
         if self.origin is not None and times[0] < self.origin:

@@ -1,19 +1,19 @@
-"""Tables in, tables out."""
+"""The estimators, which take tables and return tables, with the results and the constraints that go with them."""
 
+from tsdiff_jax.results.constraints import Bound, Order, Pin, Total
+from tsdiff_jax.results.imputation import Imputation
+from tsdiff_jax.results.samples import Samples
+from tsdiff_jax.results.streaming import write_paths
+from tsdiff_jax.results.synthetic import Synthetic
 from tsdiff_jax.tasks.backtests import Backtest, backtest
-from tsdiff_jax.tasks.bench import bench
 from tsdiff_jax.tasks.classifier import Classifier
-from tsdiff_jax.tasks.constraints import Bound, Order, Pin, Total
-from tsdiff_jax.tasks.demo import demo_table
 from tsdiff_jax.tasks.forecaster import Forecaster
 from tsdiff_jax.tasks.generator import Generator
-from tsdiff_jax.tasks.imputer import Imputation, Imputer
+from tsdiff_jax.tasks.imputer import Imputer
 from tsdiff_jax.tasks.loading import load
-from tsdiff_jax.tasks.samples import Samples
-from tsdiff_jax.tasks.streaming import write_paths
-from tsdiff_jax.tasks.synthetic import Synthetic
 from tsdiff_jax.tasks.task import Task
-from tsdiff_jax.tasks.transfer import City, Transfer
+from tsdiff_jax.tasks.transfer import Transfer
+from tsdiff_jax.transfer.cities import City
 
 __all__ = [
     "Backtest",
@@ -32,8 +32,6 @@ __all__ = [
     "Total",
     "Transfer",
     "backtest",
-    "bench",
-    "demo_table",
     "load",
     "write_paths",
 ]

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from tsdiff_jax import evaluation, series
+from tsdiff_jax.checks import check_count, check_request
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.results.projection import Request
 from tsdiff_jax.tables import Item
 from tsdiff_jax.tables.columns import Table, as_pandas
 from tsdiff_jax.tables.items import of_item
-from tsdiff_jax.tasks.checks import check_count, check_request
-from tsdiff_jax.tasks.constraining import Request
 from tsdiff_jax.tasks.forecaster import Forecaster
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Backtest:
 
     def plot(self) -> "Figure":
         """Draw how often the truth fell below each quantile, and the coverage by lead time."""
-        from tsdiff_jax.tasks.plots import plot_calibration  # Matplotlib is slow to import
+        from tsdiff_jax.results.plots import plot_calibration  # Matplotlib is slow to import
 
         return plot_calibration(evaluation.ranks(self.samples, self.truth), self.by_lead)
 

@@ -10,13 +10,13 @@ import pandas as pd
 
 from tsdiff_jax import parallel, series, training
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.models.recipes import DataStats, Recipe
 from tsdiff_jax.parallel import bucket
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.cells import as_key, tidy_labels
 from tsdiff_jax.tables.columns import Table, listing
 from tsdiff_jax.tables.items import of_item
-from tsdiff_jax.tasks.shapes import Recipe, Shape
-from tsdiff_jax.tasks.task import Task
+from tsdiff_jax.tasks.task import Sources, Task
 
 MAX_ROWS, MAX_CLASSES = 4096, 100
 _HELD_OUT_EVERY = 7
@@ -25,7 +25,7 @@ Labels = Any  # a pandas Series, or a mapping
 
 
 @dataclass(frozen=True)
-class _Chances:
+class _Probabilities:
     model: Any
 
     def __call__(self, params: Any, window: series.Window, number: jax.Array) -> jax.Array:
@@ -33,14 +33,14 @@ class _Chances:
 
 
 class Classifier(Task):
-    """Gives each item of a table the chances of its classes. `Task` lists the options.
+    """Gives each item of a table the probabilities of its classes. `Task` lists the options.
 
     Example:
         classifier = Classifier(id_col="patient").fit(table, labels)
         classifier.predict_proba(new_table)
     """
 
-    _job = "classify"
+    job = "classify"
 
     def __init__(self, *, model: Any = "dhs", **options: Any) -> None:
         if unused := [name for name in ("context", "bounds", "log_returns") if options.get(name)]:
@@ -64,7 +64,9 @@ class Classifier(Task):
         self._learn(schema, items)
         held = _held_out(self._codes)
         scores = (
-            _scores(self._chances([items[at] for at in np.flatnonzero(held)]), self._codes[held]) if held.any() else {}
+            _scores(self._probabilities([items[at] for at in np.flatnonzero(held)]), self._codes[held])
+            if held.any()
+            else {}
         )
         self._state = replace(self._fitted, notes={"classes": classes, "validation": scores})
         return self
@@ -73,30 +75,30 @@ class Classifier(Task):
         """Return a frame of ids by classes."""
         items = self.schema.split(table)
         return pd.DataFrame(
-            self._chances(items), pd.Index([one.id for one in items], name=self.schema.id_col), self.classes
+            self._probabilities(items), pd.Index([one.id for one in items], name=self.schema.id_col), self.classes
         )
 
     def predict(self, table: Table) -> pd.Series:
         """Return each item's likeliest class."""
         return self.predict_proba(table).idxmax(axis="columns").rename("class")
 
-    def _chances(self, items: Sequence[Item]) -> np.ndarray:
+    def _probabilities(self, items: Sequence[Item]) -> np.ndarray:
         _check_lengths(items)
-        usual = self._fitted.recipe.length
+        usual = self.recipe.length
         lengths = np.array([bucket(len(item.index), usual) for item in items])
-        chances = np.zeros((len(items), self.model.classes))
+        probabilities = np.zeros((len(items), self.model.classes))
         for length in np.unique(lengths):
             chosen = np.flatnonzero(lengths == length).tolist()
-            windows = _windows([self._series(items[at], items[at]) for at in chosen], length)
+            windows = _windows([self.standardise(items[at]) for at in chosen], length)
             with self._precision_for(self.model):
-                chances[chosen] = parallel.map_windows(_Chances(self.model), self.params, windows)
-        return chances
+                probabilities[chosen] = parallel.map_windows(_Probabilities(self.model), self.params, windows)
+        return probabilities
 
-    def _measure(self, schema: Schema, items: Sequence[Item]) -> Shape:
+    def _measure(self, schema: Schema, items: Sequence[Item]) -> DataStats:
         _check_lengths(items)
         return replace(super()._measure(schema, items), classes=int(self._codes.max()) + 1)
 
-    def _sources(self, whole: list[series.Series], shape: Shape, recipe: Recipe) -> Any:
+    def training_windows(self, whole: list[series.Series], data: DataStats, recipe: Recipe) -> Sources:
         windows, held = series.LabelledWindow.of(_windows(whole, recipe.length), self._codes), _held_out(self._codes)
         learned, held_out = (
             training.Pool(jax.tree.map(lambda leaf, rows=rows: leaf[rows], windows)) for rows in (~held, held)
@@ -136,14 +138,14 @@ def _check_lengths(items: Sequence[Item]) -> None:
         raise InputError(f"There are {len(longest.index):,} times{of_item(longest.id)}, and the limit is {MAX_ROWS:,}.")
 
 
-def _scores(chances: np.ndarray, codes: np.ndarray) -> dict[str, float]:
+def _scores(probabilities: np.ndarray, codes: np.ndarray) -> dict[str, float]:
     from sklearn.metrics import roc_auc_score  # slow to import
 
     scores = {
         "items": len(codes),
-        "accuracy": np.mean(chances.argmax(axis=1) == codes),
+        "accuracy": np.mean(probabilities.argmax(axis=1) == codes),
         "majority": np.bincount(codes).max() / len(codes),
     }
-    if chances.shape[1] == len(set(codes)) == 2:
-        scores["auroc"] = roc_auc_score(codes, chances[:, 1])
+    if probabilities.shape[1] == len(set(codes)) == 2:
+        scores["auroc"] = roc_auc_score(codes, probabilities[:, 1])
     return {name: float(value) for name, value in scores.items()}

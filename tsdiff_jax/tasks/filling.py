@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tsdiff_jax import evaluation, series
+from tsdiff_jax.models.recipes import Recipe
 from tsdiff_jax.parallel import bucket
 from tsdiff_jax.tasks.progress import progress_bar
-from tsdiff_jax.tasks.shapes import Recipe
 from tsdiff_jax.tasks.windowing import Placement, longest_gap, place_windows
 
 _VALUES_AT_ONCE = 20_000_000
@@ -30,7 +30,7 @@ def fill_series(whole: Sequence[series.Series], draw: Draw, *, quiet: bool = Tru
     """Return `(sample, cell)` draws of the missing cells of each series, row by row."""
     fillings, jobs = [_Filling(number, one, draw.num_samples) for number, one in enumerate(whole)], []
     for filling in fillings:
-        length, behind, ahead = _layout(draw.recipe, filling.missing, uneven=filling.series.waits is not None)
+        length, behind, ahead = _layout(draw.recipe, filling.missing, uneven=filling.series.time_deltas is not None)
         places = place_windows(filling.missing.any(axis=1), length, behind, ahead)
         jobs += [((place.wave, length, behind), filling, place) for place in places]
     jobs.sort(key=lambda job: job[0])

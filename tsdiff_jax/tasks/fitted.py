@@ -8,11 +8,11 @@ import jax
 import numpy as np
 
 from tsdiff_jax import models, parallel, training
+from tsdiff_jax.models.recipes import Recipe
+from tsdiff_jax.preprocessing.limits import Limits
+from tsdiff_jax.preprocessing.units import Units
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tasks import saving
-from tsdiff_jax.tasks.limits import Limits
-from tsdiff_jax.tasks.shapes import Recipe
-from tsdiff_jax.tasks.units import Units
 
 
 @dataclass(frozen=True)

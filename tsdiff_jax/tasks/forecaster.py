@@ -8,23 +8,23 @@ import jax
 import numpy as np
 
 from tsdiff_jax import series, training
+from tsdiff_jax.checks import check_count, check_request, check_steps
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.models import registry
+from tsdiff_jax.models.recipes import DataStats, Recipe
 from tsdiff_jax.parallel import bucket
+from tsdiff_jax.preprocessing.limits import Limits
+from tsdiff_jax.preprocessing.times import Horizon, asked_items, check_horizon, future_times
+from tsdiff_jax.results.constraints import Constraints
+from tsdiff_jax.results.paths import Paths, stays_on_device
+from tsdiff_jax.results.projection import Request, draw_constrained, find_regions
+from tsdiff_jax.results.samples import Samples
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Table, listing
 from tsdiff_jax.tables.items import clock, of_item
-from tsdiff_jax.tasks import recipes
-from tsdiff_jax.tasks.checks import check_count, check_request, check_steps
-from tsdiff_jax.tasks.constraining import Request, draw_constrained, find_regions
-from tsdiff_jax.tasks.constraints import Constraints
-from tsdiff_jax.tasks.limits import Limits
-from tsdiff_jax.tasks.paths import Paths, stays_on_device
 from tsdiff_jax.tasks.progress import progress_bar
-from tsdiff_jax.tasks.samples import Samples
-from tsdiff_jax.tasks.shapes import Recipe, Shape
-from tsdiff_jax.tasks.task import Task
-from tsdiff_jax.tasks.timing import Horizon, asked_items, check_horizon, future_times
+from tsdiff_jax.tasks.task import Sources, Task
 
 _DAMAGED_HISTORIES = 0.1
 
@@ -40,16 +40,16 @@ class Forecaster(Task):
         paths.to_frame(level=90)
     """
 
-    _job = "forecast"
-    _scaler_count = 3
+    job = "forecast"
+    scaler_count = 3
 
     def __init__(self, horizon: Horizon, **options: Any) -> None:
-        if not recipes.reads_real_times(options.get("model")):
+        if not registry.reads_real_times(options.get("model", registry.DEFAULT_MODEL)):
             check_count("horizon", horizon, 1)
         self.horizon = check_horizon(horizon)
         super().__init__(**options)
-        self._own_options = {"horizon": self.horizon}
-        if not recipes.reads_real_times(self._choice):
+        self.options = {"horizon": self.horizon}
+        if not registry.reads_real_times(self._choice):
             check_steps(self.horizon)
 
     def predict(
@@ -145,10 +145,10 @@ class Forecaster(Task):
 
         def draw(count: int, seed: int) -> list[Paths]:
             with progress_bar("Sampling", len(items) * count, quiet=self.quiet) as update:
-                drawn = self._sample_paths(
+                drawn = self.sample_paths(
                     series.stack(windows),
                     first_sample=request.first_sample,
-                    labels=np.array([self._label(item, -1) for item in items]),
+                    labels=np.array([self.label(item, -1) for item in items]),
                     num_samples=count,
                     seed=seed,
                     keep=slice(-steps, None),
@@ -156,17 +156,20 @@ class Forecaster(Task):
                     on_progress=lambda count: update(advance=count),
                 )
             own = (paths[:, : len(blank.index)] for paths, blank in zip(drawn, blanks, strict=True))
-            return list(map(fitted.units.paths, blanks, items, own, items))
+            return [
+                blank.holding(*decoded)
+                for blank, decoded in zip(blanks, map(fitted.units.decode, items, own, items), strict=True)
+            ]
 
         return draw_constrained(draw, blanks, columns, request)
 
-    def _measure(self, schema: Schema, items: Sequence[Item]) -> Shape:
+    def _measure(self, schema: Schema, items: Sequence[Item]) -> DataStats:
         check_steps(1 if schema.irregular else self.horizon, len(schema.targets))
         return super()._measure(schema, items)
 
-    def _sources(self, whole: list[series.Series], shape: Shape, recipe: Recipe) -> Any:
-        if shape.timing:
-            most = np.clip(1.5 * shape.timing.reach / shape.timing.span(recipe.length, 0.5), 0.1, 1)
+    def training_windows(self, whole: list[series.Series], data: DataStats, recipe: Recipe) -> Sources:
+        if data.timing:
+            most = np.clip(1.5 * data.timing.horizon / data.timing.span(recipe.length, 0.5), 0.1, 1)
             return training.split_windows(whole, length=recipe.length, mask=series.RowMask(float(most), at_end=True))
         mask = series.HorizonMask(self.horizon, _DAMAGED_HISTORIES)
         return training.split_windows(whole, length=recipe.length, mask=mask, scored_steps=self.horizon)
@@ -179,7 +182,7 @@ class Forecaster(Task):
 
     def _window(self, item: Item, later: Item, steps: int | None = None) -> series.Window:
         """Return a window whose last `steps` start with the `later` ones."""
-        ahead, length = len(later.index), self._fitted.recipe.length
+        ahead, length = len(later.index), self.recipe.length
         history = length if self.schema.irregular else length - ahead
         recent = item.last(history)
         if self.schema.irregular:  # training has shown no longer window than its span
@@ -195,13 +198,13 @@ class Forecaster(Task):
             name: np.vstack([getattr(one, name) for one in (recent, unknown)]) for name in ("values", "known", "past")
         }
         extended = dataclasses.replace(recent, index=recent.index.append(later.index), **parts)
-        whole = self._series(item, extended).cut(len(recent.index) - history, len(recent.index) + (steps or ahead))
+        whole = self.standardise(item, extended).cut(len(recent.index) - history, len(recent.index) + (steps or ahead))
         target = np.zeros(whole.values.shape, bool)
         target[history : history + ahead] = True
         return whole.window(target)
 
-    def _notes(self, items: Sequence[Item], shape: Shape, recipe: Recipe) -> dict[str, Any]:
-        return {"span": shape.timing.span(recipe.length, 0.95)} if shape.timing else {}
+    def _notes(self, items: Sequence[Item], data: DataStats, recipe: Recipe) -> dict[str, Any]:
+        return {"span": data.timing.span(recipe.length, 0.95)} if data.timing else {}
 
 
 def _blanks(limits: Limits, items: Sequence[Item], later: Sequence[Item]) -> list[Paths]:

@@ -9,20 +9,20 @@ import numpy as np
 import pandas as pd
 
 from tsdiff_jax import models, series, training
+from tsdiff_jax.checks import MAX_WINDOW_CELLS, check_count, check_request
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.models.recipes import DataStats, Recipe
+from tsdiff_jax.preprocessing.limits import Limits
+from tsdiff_jax.results.constraints import Constraints
+from tsdiff_jax.results.paths import Paths
+from tsdiff_jax.results.projection import Request, draw_constrained, find_regions
+from tsdiff_jax.results.synthetic import Synthetic
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.columns import Label, Table, flatten, listing
 from tsdiff_jax.tables.covariates import encode
-from tsdiff_jax.tasks.checks import MAX_WINDOW_CELLS, check_count, check_request
-from tsdiff_jax.tasks.constraining import Request, draw_constrained, find_regions
-from tsdiff_jax.tasks.constraints import Constraints
 from tsdiff_jax.tasks.imputer import fill_once
-from tsdiff_jax.tasks.limits import Limits
-from tsdiff_jax.tasks.paths import Paths
 from tsdiff_jax.tasks.progress import progress_bar
-from tsdiff_jax.tasks.shapes import Recipe, Shape
-from tsdiff_jax.tasks.synthetic import Synthetic
-from tsdiff_jax.tasks.task import Task
+from tsdiff_jax.tasks.task import Sources, Task
 
 Given = Mapping[Label, Any] | Table | None
 
@@ -38,14 +38,14 @@ class Generator(Task):
         generator.sample(num_samples=1000, given={"label": "walking"}).to_table()
     """
 
-    _job = "generate"
+    job = "generate"
 
     def __init__(self, length: int, **options: Any) -> None:
         check_count("length", length, 2)
         if options.get("past"):
             raise InputError("A generated series has no past. Give those columns as known, or generate them too.")
         super().__init__(**options)
-        self.length = self._own_options["length"] = int(length)
+        self.length = self.options["length"] = int(length)
 
     def sample(
         self,
@@ -75,7 +75,7 @@ class Generator(Task):
 
         def draw(count: int, seed: int) -> list[Paths]:
             drawn, units = self._roll(item, count, seed, first_sample), np.array(fitted.notes["units"])
-            paths = fitted.units.paths(blank, item, drawn, (*fitted.history, item)[0])
+            paths = blank.holding(*fitted.units.decode(item, drawn, (*fitted.history, item)[0]))
             return [blank.holding(_rounded(paths.values(), units)) if units.any() else paths]
 
         request = Request(num_samples, seed, constraints, reject, first_sample)
@@ -92,11 +92,11 @@ class Generator(Task):
 
     def window(self, given: Given = None) -> series.Window:
         """Return the standardised window with which `sample` starts, in which all that is drawn is a target."""
-        item = _blank_item(self.schema, self._fitted.recipe.length - _lead_in(self.model), given, 1, 0)
-        return jax.tree.map(jax.numpy.asarray, self._window(self._series(item, item), -_lead_in(self.model), 0))
+        item = _blank_item(self.schema, self.recipe.length - _lead_in(self.model), given, 1, 0)
+        return jax.tree.map(jax.numpy.asarray, self._window(self.standardise(item), -_lead_in(self.model), 0))
 
     def _roll(self, item: Item, num_samples: int, seed: int, first_sample: int) -> np.ndarray:
-        size, lead_in, whole = self._fitted.recipe.length, _lead_in(self.model), self._series(item, item)
+        size, lead_in, whole = self.recipe.length, _lead_in(self.model), self.standardise(item)
         opening = lead_in or size // 2
         starts = range(-lead_in, max(len(item.index) - opening, 1 - lead_in), size - opening)
         drawn = np.zeros((num_samples, lead_in + starts[-1] + size, len(self.schema.targets)), np.float32)
@@ -104,7 +104,7 @@ class Generator(Task):
             for start in starts:
                 seen = 0 if start == -lead_in else opening
                 part = drawn[:, lead_in + start :][:, :size]
-                part[:, max(seen, lead_in) :] = self._sample_paths(
+                part[:, max(seen, lead_in) :] = self.sample_paths(
                     series.stack([self._window(whole, start, seen)]),
                     num_samples=num_samples,
                     seed=seed,
@@ -117,7 +117,7 @@ class Generator(Task):
         return drawn[:, lead_in : lead_in + len(item.index)]
 
     def _window(self, whole: series.Series, start: int, seen: int) -> series.Window:
-        size = self._fitted.recipe.length
+        size = self.recipe.length
         # Past the end the known columns keep their last values, so that those steps look like any others.
         known = whole.known[np.arange(start, start + size).clip(0, len(whole.known) - 1)]
         part = whole.cut(start, start + size)._replace(known=known)
@@ -128,21 +128,21 @@ class Generator(Task):
     def _calendar(self, schema: Schema, index: pd.Index) -> np.ndarray:
         return np.zeros((len(index), 0), np.float32)
 
-    def _measure(self, schema: Schema, items: Sequence[Item]) -> Shape:
+    def _measure(self, schema: Schema, items: Sequence[Item]) -> DataStats:
         lengths = [len(item.index) for item in items]
         typical = int(np.quantile(lengths, 0.5, weights=lengths, method="inverted_cdf"))
         return replace(super()._measure(schema, items), longest=typical, length=self.length)
 
-    def _sources(self, whole: list[series.Series], shape: Shape, recipe: Recipe) -> Any:
+    def training_windows(self, whole: list[series.Series], data: DataStats, recipe: Recipe) -> Sources:
         lead_in = _lead_in(recipe.model)
-        whole = fill_once(whole, shape, self._settings.get("seed", 0))
+        whole = fill_once(whole, data, self._settings.get("seed", 0))
         long_enough = [
             one.cut(-lead_in, len(one.values)) for one in whole if len(one.values) + lead_in >= recipe.length
         ]
         mask = series.OpeningMask(lead_in or recipe.length // 2)
         return training.split_windows(long_enough, length=recipe.length, mask=mask, hold_out=False)
 
-    def _notes(self, items: Sequence[Item], shape: Shape, recipe: Recipe) -> dict[str, Any]:
+    def _notes(self, items: Sequence[Item], data: DataStats, recipe: Recipe) -> dict[str, Any]:
         return {"units": [_counting_unit(column) for column in np.vstack([item.values for item in items]).T]}
 
     def _history(self, items: Sequence[Item], recipe: Recipe) -> tuple[Item, ...]:
@@ -163,7 +163,7 @@ def _rounded(values: np.ndarray, units: np.ndarray) -> np.ndarray:
     return values
 
 
-def _lead_in(model: Any) -> int:
+def _lead_in(model: models.Model) -> int:
     """Return the steps of a window that the model can only read."""
     return model.history if isinstance(model, models.ForecastOnly) else 0
 

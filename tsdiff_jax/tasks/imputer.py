@@ -9,21 +9,22 @@ import numpy as np
 import pandas as pd
 
 from tsdiff_jax import models, series, training
+from tsdiff_jax.checks import check_request
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.models import registry
+from tsdiff_jax.models.recipes import DataStats, Recipe
+from tsdiff_jax.preprocessing.limits import Limits
+from tsdiff_jax.preprocessing.times import asked_items
+from tsdiff_jax.results.constraints import Constraints
+from tsdiff_jax.results.imputation import Imputation
+from tsdiff_jax.results.paths import Paths
+from tsdiff_jax.results.projection import Request, draw_constrained, find_regions
+from tsdiff_jax.results.samples import Samples
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.columns import Table
-from tsdiff_jax.tasks import recipes
-from tsdiff_jax.tasks.checks import check_request
-from tsdiff_jax.tasks.constraining import Request, draw_constrained, find_regions
-from tsdiff_jax.tasks.constraints import Constraints
 from tsdiff_jax.tasks.filling import Draw, fill_series
-from tsdiff_jax.tasks.limits import Limits
-from tsdiff_jax.tasks.paths import Paths
-from tsdiff_jax.tasks.samples import Levels, Samples, interval_quantiles
 from tsdiff_jax.tasks.self_check import SelfCheck, hide_similar_gaps
-from tsdiff_jax.tasks.shapes import Recipe, Shape
-from tsdiff_jax.tasks.task import Task
-from tsdiff_jax.tasks.timing import asked_items
+from tsdiff_jax.tasks.task import Sources, Task
 
 _HARMONICS = 4
 _USUAL_GAPS = series.MixedMask(
@@ -32,23 +33,6 @@ _USUAL_GAPS = series.MixedMask(
 _UNEVEN_GAPS = series.MixedMask((series.RowMask(), series.RandomMask(0.05, 0.5), series.RowMask(), _USUAL_GAPS))
 
 Masks = str | series.Mask | Sequence[str | series.Mask] | None
-
-
-class Imputation(Samples):
-    """`Samples` of a table with gaps. Observed cells are the same in every path."""
-
-    def __init__(
-        self, paths: Sequence[Paths], schema: Schema, first_sample: int, table: Table, items: Sequence[Item]
-    ) -> None:
-        super().__init__(paths, schema, first_sample)
-        self._table, self._items = table, items
-
-    def to_table(self, level: Levels = None) -> pd.DataFrame:
-        """Return the table as it was given, with medians in its gaps. A `level` adds NAME-lo-90 and NAME-hi-90."""
-        ends = interval_quantiles(level)
-        quantiles = [paths.quantiles([0.5, *ends.values()]) for paths in self.paths]
-        filled, *extra = zip(*quantiles, strict=True)
-        return self._schema.fill(self._table, self._items, filled, dict(zip(ends, extra, strict=True)))
 
 
 class Imputer(Task):
@@ -63,16 +47,14 @@ class Imputer(Task):
         filled.to_table(level=90)
     """
 
-    _job = "fill gaps"
-    _scaler_count = 30
+    job = "impute"
+    scaler_count = 30
 
     def __init__(self, *, mask: Masks = None, **options: Any) -> None:
         if options.get("log_returns"):
             raise InputError("Returns drawn in a gap would not meet the price after it. Leave log_returns out.")
         super().__init__(**options)
-        self._own_options = {
-            "mask": _find_mask(mask or (_UNEVEN_GAPS if recipes.reads_real_times(self._choice) else None))
-        }
+        self.options = {"mask": _find_mask(mask or (_UNEVEN_GAPS if registry.reads_real_times(self._choice) else None))}
 
     def impute(
         self,
@@ -114,7 +96,7 @@ class Imputer(Task):
         Returns None if the table has no gaps, or no known cell to put one on.
         """
         trials, unseen = hide_similar_gaps(
-            self.schema.split(table), self._fitted.recipe.length, seed, uneven=self.schema.irregular
+            self.schema.split(table), self.recipe.length, seed, uneven=self.schema.irregular
         )
         if not trials:
             return None
@@ -128,26 +110,26 @@ class Imputer(Task):
         """Draw the missing cells of each of `items`."""
         fitted = self._fitted
         check_request(num_samples, seed, sum(int(np.isnan(item.values).sum()) for item in items))
-        sample = functools.partial(self._sample_paths, seed=seed, first_sample=first_sample)
-        draw = Draw(fitted.recipe, sample, lambda at, step: self._label(items[at], step), num_samples)
-        drawn = fill_series([self._series(item, item) for item in items], draw, quiet=self.quiet)
+        sample = functools.partial(self.sample_paths, seed=seed, first_sample=first_sample)
+        draw = Draw(fitted.recipe, sample, lambda at, step: self.label(items[at], step), num_samples)
+        drawn = fill_series([self.standardise(item) for item in items], draw, quiet=self.quiet)
         return [
             blank.holding(own, fitted.units.scaler(item)) for blank, own, item in zip(blanks, drawn, items, strict=True)
         ]
 
-    def _sources(self, whole: list[series.Series], shape: Shape, recipe: Recipe) -> Any:
-        return training.split_windows(whole, length=recipe.length, mask=self._own_options["mask"])
+    def training_windows(self, whole: list[series.Series], data: DataStats, recipe: Recipe) -> Sources:
+        return training.split_windows(whole, length=recipe.length, mask=self.options["mask"])
 
     def _calendar(self, schema: Schema, index: pd.Index) -> np.ndarray:
-        # A forecast reads the shape of a day from its history; a gap's window may not hold a whole day.
+        # A forecast reads the data of a day from its history; a gap's window may not hold a whole day.
         return schema.calendar(index, harmonics=_HARMONICS)
 
 
-def fill_once(whole: list[series.Series], shape: Shape, seed: int) -> list[series.Series]:
+def fill_once(whole: list[series.Series], data: DataStats, seed: int) -> list[series.Series]:
     """Return standardised series with one draw of the untrained default model in their gaps."""
     if not any(np.isnan(one.values).any() for one in whole):
         return whole
-    recipe = recipes.find_recipe(recipes.DEFAULT_MODEL, "fill gaps", replace(shape, context=None))
+    recipe = registry.find_recipe(registry.DEFAULT_MODEL, replace(data, job="impute", context=None))
     windows, _ = training.split_windows(whole, length=recipe.length, mask=_USUAL_GAPS, hold_out=False)
     params = training.train(recipe.model, windows, None, training.Settings(0, seed=seed)).params
     filled = [one._replace(values=one.values.copy()) for one in whole]

@@ -6,20 +6,24 @@ from typing import Any
 
 from tsdiff_jax.errors import InputError, TsdiffError
 from tsdiff_jax.tasks import saving
-from tsdiff_jax.tasks.classifier import Classifier
-from tsdiff_jax.tasks.forecaster import Forecaster
-from tsdiff_jax.tasks.generator import Generator
-from tsdiff_jax.tasks.imputer import Imputer
+from tsdiff_jax.tasks.task import Task
 from tsdiff_jax.tasks.transfer import Transfer
-
-_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Forecaster, Imputer, Generator, Classifier, Transfer)}
 
 
 def load(folder: str | Path, *, custom: Sequence[type] = ()) -> Any:
-    """Return the task saved in a folder. `custom` lists any classes of your own that it uses."""
+    """Return the task that `save` wrote to a folder.
+
+    Args:
+        folder: local, or `gs://...`.
+        custom: any classes of your own that it uses: its model, sampler, mask or task. Registered models need none.
+    """
     described, arrays = saving.read(folder)
+    ours = [kind for kind in Task.__subclasses__() if kind.__module__.startswith(f"{__package__}.")]
+    kinds: dict[str, Any] = {
+        kind.__name__: kind for kind in (*ours, Transfer, *custom) if issubclass(kind, Task | Transfer)
+    }
     try:
-        return _KINDS[described["task"]].from_saved(described, arrays, custom)
+        return saving.find_class(described["task"], kinds).from_saved(described, arrays, custom)
     except TsdiffError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError) as error:

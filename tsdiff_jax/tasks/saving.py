@@ -17,6 +17,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from tsdiff_jax import diffusion, models, parallel, series, training
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.folders import TAG, as_folder, new_tag, writer_is_running
+from tsdiff_jax.models.registry import REGISTRY
 from tsdiff_jax.tables import atomic_path
 
 FORMAT_VERSION = 2
@@ -85,10 +86,17 @@ def configuration(saved: Any, custom: Sequence[type]) -> Any:
         return saved
     fields = {name: configuration(value, custom) for name, value in saved.items() if name != "class"}
     exported = (getattr(module, name) for module in (diffusion, models, series, training) for name in module.__all__)
-    classes = {kind.__name__: kind for kind in (*exported, *custom) if dataclasses.is_dataclass(kind)}
-    if saved["class"] not in classes:
-        raise InputError(f"The model uses your own class {saved['class']}. Pass it: load(path, custom=[...]).")
-    return classes[saved["class"]](**fields)
+    known = (*exported, *(kind for classes in REGISTRY.values() for kind in classes), *custom)
+    return find_class(saved["class"], {kind.__name__: kind for kind in known if dataclasses.is_dataclass(kind)})(
+        **fields
+    )
+
+
+def find_class(name: str, classes: Mapping[str, Any]) -> Any:
+    """Return the class that a saved model names, or say how to supply it."""
+    if name not in classes:
+        raise InputError(f"The model uses your own class {name}. Pass it: load(path, custom=[...]).")
+    return classes[name]
 
 
 @contextlib.contextmanager
@@ -121,11 +129,16 @@ def _arrays_name(folder: Any) -> str:
 
 
 def _from_version_1(part: dict[str, Any]) -> dict[str, Any]:
-    """Write out the constants of version 1 that have since become fields with other defaults."""
+    """Rename the fields of version 1, and write out its constants that have since become fields."""
     constants: dict[Any, dict[str, Any]] = {
-        "LearnedForecast": {"levels": [0.025, 0.08, 0.17, 0.28, 0.39, 0.5, 0.61, 0.72, 0.83, 0.92, 0.975]},
+        "LearnedForecast": {
+            "levels": [0.025, 0.08, 0.17, 0.28, 0.39, 0.5, 0.61, 0.72, 0.83, 0.92, 0.975],
+            "volatility_threshold": 0.15,
+        },
         "GPD": {"precision": "float32"},  # other tasks saved theirs as an option
     }
+    if part.get("class") == "NAOMI":
+        part["generator_lr_scale"] = part.pop("generator_pace")
     return part | constants.get(str(part.get("class")), {})
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tsdiff_jax import evaluation, training
+from tsdiff_jax.results.paths import Paths
 from tsdiff_jax.tables import Item
 from tsdiff_jax.tables.items import clock
-from tsdiff_jax.tasks.paths import Paths
 
 _MOST_CELLS = 30_000  # in the rows that are used, which bounds the time
 _MOST_ITEMS = 200

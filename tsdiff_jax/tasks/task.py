@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
@@ -12,19 +12,24 @@ import numpy as np
 import pandas as pd
 
 from tsdiff_jax import diffusion, models, nn, series, training
+from tsdiff_jax.checks import MAX_CHANNELS, check_count, check_window
 from tsdiff_jax.diffusion import Sampler
+from tsdiff_jax.diffusion.names import find_sampler
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.models import registry
+from tsdiff_jax.models.recipes import DataStats, Job, Recipe
+from tsdiff_jax.preprocessing.data_stats import measure
+from tsdiff_jax.preprocessing.limits import Bounds, Limits
+from tsdiff_jax.preprocessing.returns import Prices, Returns
+from tsdiff_jax.preprocessing.units import Units
 from tsdiff_jax.tables import Item, Roles, Schema, stable_hash, step_number
 from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Label, Names, Table
-from tsdiff_jax.tasks import recipes, saving
-from tsdiff_jax.tasks.checks import MAX_CHANNELS, check_count, check_window
+from tsdiff_jax.tasks import saving
 from tsdiff_jax.tasks.fitted import Fitted
-from tsdiff_jax.tasks.limits import Bounds, Limits
 from tsdiff_jax.tasks.progress import progress_bar
-from tsdiff_jax.tasks.returns import Prices, Returns
-from tsdiff_jax.tasks.shapes import Recipe, Shape
-from tsdiff_jax.tasks.units import Units
+
+Sources = tuple[training.Examples, training.Examples | None]  # for training, and for validation
 
 
 class Reading(NamedTuple):
@@ -35,7 +40,9 @@ class Reading(NamedTuple):
 
 
 class Task:
-    """The options of every task.
+    """The base of the estimators. It reads a table, sizes a model, trains it, and saves and loads it.
+
+    A subclass sets `job`, defines `training_windows`, and adds the method that draws its answer.
 
     Args:
         model: a name, or a configuration object such as `models.CSDI.paper()`.
@@ -64,13 +71,13 @@ class Task:
     """
 
     horizon: Any = 0
-    _job: ClassVar[recipes.Job]
-    _scaler_count: ClassVar[int | None] = None  # values that an item needs for a scale of its own, if it may have one
+    job: ClassVar[Job]
+    scaler_count: ClassVar[int | None] = None  # values that an item needs for a scale of its own, if it may have one
 
     def __init__(
         self,
         *,
-        model: Any = recipes.DEFAULT_MODEL,
+        model: registry.ModelChoice = registry.DEFAULT_MODEL,
         context: int | None = None,
         train_steps: int | None = None,
         sampler: str | Sampler | None = None,
@@ -92,7 +99,7 @@ class Task:
         checkpoint_dir: str | Path | None = None,
         quiet: bool = False,
     ) -> None:
-        recipes.check_model(model, self._job, self.horizon)
+        registry.check_model(model, self.job, self.horizon)
         for name, value, least in (
             ("context", context, 2),
             ("train_steps", train_steps, 0),
@@ -107,12 +114,12 @@ class Task:
             None if distil is None else _check_calls(distil),
         )
         self.precision = nn.check_precision(precision)
-        self.sampler = recipes.find_sampler(sampler, sampling_steps)
+        self.sampler = find_sampler(sampler, sampling_steps)
         self._roles = Roles(target, known, past, static, id_col, time_col, day_first)
         self._choice, self._context, self._bounds, self._log_returns = model, context, bounds, log_returns
         chosen = {"train_steps": train_steps, "learning_rate": learning_rate, "batch_size": batch_size, "seed": seed}
         self._settings: dict[str, Any] = {name: value for name, value in chosen.items() if value is not None}
-        self._own_options: dict[str, Any] = {}  # those of the subclass, which are saved too
+        self.options: dict[str, Any] = {}  # those of the subclass, which are saved too
         self._state: Fitted | None = None
 
     @property
@@ -122,7 +129,13 @@ class Task:
         return model if self.precision == "auto" else models.with_precision(model, self.precision)
 
     @property
+    def recipe(self) -> Recipe:
+        """The fitted model's window length and training settings."""
+        return self._fitted.recipe
+
+    @property
     def params(self) -> models.Params:
+        """All that was fitted, as the model's methods take it."""
         return self._fitted.trained.params
 
     @property
@@ -138,6 +151,7 @@ class Task:
 
     @property
     def schema(self) -> Schema:
+        """The columns and the time axis of the fitted table."""
         return self._fitted.schema
 
     @property
@@ -157,7 +171,7 @@ class Task:
         if isinstance(table, Reading):
             return table
         schema = Schema.infer(
-            table, self._roles, irregular=self._job == "classify" or recipes.reads_real_times(self._choice)
+            table, self._roles, irregular=self.job == "classify" or registry.reads_real_times(self._choice)
         )
         if len(schema.targets) > MAX_CHANNELS:
             raise InputError(
@@ -182,21 +196,21 @@ class Task:
 
     def _learn(self, schema: Schema, items: Sequence[Item]) -> None:
         limits = Limits.fit(items, schema.targets, self._bounds)
-        shape = self._measure(schema, items)
-        recipe = recipes.find_recipe(self._choice, self._job, shape)
+        data = self._measure(schema, items)
+        recipe = registry.find_recipe(self._choice, data)
         settings = dataclasses.replace(recipe.settings, **self._settings)
         self._check_sampler(recipe.model)
-        least_count = None if recipe.shared_scale else self._scaler_count
+        least_count = None if recipe.shared_scale else self.scaler_count
         units = Units.fit(items, least_count, Returns.of(self._log_returns, schema.targets))
         recipe = recipe._replace(settings=settings)
         with self._precision_for(recipe.model):
-            learned, held_out = self._windows(schema, units, limits, items, shape, recipe)
+            learned, held_out = self._windows(schema, units, limits, items, data, recipe)
             window = jax.eval_shape(learned.draw, jax.random.key(0))
             check_window(window.values.shape, models.footprint_of(recipe.model, window).training)
             trained = self._train("Training", training.train, recipe.model, learned, held_out, settings)
             if self._distil:
                 trained = self._distil_on(learned, recipe, trained)
-        kept = self._history(items, recipe), self._notes(items, shape, recipe)
+        kept = self._history(items, recipe), self._notes(items, data, recipe)
         self._state = Fitted(schema, units, limits, recipe, trained, *kept)
 
     def distilled(self, table: Table, calls: int = 2) -> Self:
@@ -207,22 +221,26 @@ class Task:
         twin._distil, twin._sampler, items = _check_calls(calls), None, fitted.schema.split(table)
         twin._check_sampler(self.model)
         with self._precision_for(self.model):
-            shape = self._measure(fitted.schema, items)
-            learned, _ = self._windows(fitted.schema, fitted.units, fitted.limits, items, shape, fitted.recipe)
+            data = self._measure(fitted.schema, items)
+            learned, _ = self._windows(fitted.schema, fitted.units, fitted.limits, items, data, fitted.recipe)
             twin._state = dataclasses.replace(fitted, trained=twin._distil_on(learned, fitted.recipe, fitted.trained))
         return twin
 
-    def _windows(self, schema: Schema, units: Units, limits: Limits, items: Sequence[Item], *sized: Any) -> Any:
+    def _windows(
+        self, schema: Schema, units: Units, limits: Limits, items: Sequence[Item], data: DataStats, recipe: Recipe
+    ) -> Sources:
         whole = (self._standardise(schema, units, limits, item, item) for item in items)
-        return self._sources([one._replace(values=series.tame(one.values)) for one in whole], *sized)
+        return self.training_windows(
+            [one._replace(values=series.clip_outliers(one.values)) for one in whole], data, recipe
+        )
 
-    def _distil_on(self, learned: Any, recipe: Recipe, trained: training.Trained) -> training.Trained:
+    def _distil_on(self, learned: training.Examples, recipe: Recipe, trained: training.Trained) -> training.Trained:
         usual = recipe.settings
         budget = training.Settings(usual.train_steps // 4, min(usual.batch_size, 8), 1e-3, 0, seed=usual.seed)
         params = self._train("Distilling", training.distil, recipe.model, trained.params, learned, self.sampler, budget)
         return trained._replace(params=params)
 
-    def _train(self, title: str, function: Any, *inputs: Any) -> Any:
+    def _train(self, title: str, function: Callable[..., Any], *inputs: Any) -> Any:
         with progress_bar(title, inputs[-1].train_steps, quiet=self.quiet) as update:
             return function(
                 *inputs,
@@ -243,7 +261,7 @@ class Task:
         chosen |= {"distil": self._distil, "precision": self.precision}
         description = {
             "task": next(kind.__name__ for kind in type(self).__mro__ if Task in kind.__bases__),
-            "options": chosen | self._settings | self._own_options,
+            "options": chosen | self._settings | self.options,
             "bounds": list(bounds.items()) if isinstance(bounds, Mapping) else bounds,
             "bounds_by_column": isinstance(bounds, Mapping),
         }
@@ -269,21 +287,21 @@ class Task:
             raise InputError(f"This {type(self).__name__} is not fitted. Call fit(table) first.")
         return self._state
 
-    def _sources(self, whole: list[series.Series], shape: Shape, recipe: Recipe) -> Any:
-        """Return what draws training windows, and what draws validation windows."""
+    def training_windows(self, whole: list[series.Series], data: DataStats, recipe: Recipe) -> Sources:
+        """Return what draws training and validation windows from the standardised series, as `split_windows` does."""
         raise NotImplementedError
 
     def _history(self, items: Sequence[Item], recipe: Recipe) -> tuple[Item, ...]:
         return ()
 
-    def _notes(self, items: Sequence[Item], shape: Shape, recipe: Recipe) -> dict[str, Any]:
+    def _notes(self, items: Sequence[Item], data: DataStats, recipe: Recipe) -> dict[str, Any]:
         return {}
 
     def _calendar(self, schema: Schema, index: pd.Index) -> np.ndarray:
         return schema.calendar(index)
 
-    def _measure(self, schema: Schema, items: Sequence[Item]) -> Shape:
-        return Shape.of(schema, items, self.horizon, self._context)
+    def _measure(self, schema: Schema, items: Sequence[Item]) -> DataStats:
+        return measure(self.job, schema, items, self.horizon, self._context)
 
     def _check_sampler(self, model: Any) -> None:
         if self.sampler is not None:
@@ -293,14 +311,16 @@ class Task:
                 )
             self.sampler.levels(model.process.schedule)
 
-    def _series(self, item: Item, part: Item) -> series.Series:
-        return self._standardise(self.schema, self._fitted.units, self._fitted.limits, item, part)
+    def standardise(self, item: Item, part: Item | None = None) -> series.Series:
+        """Return an item as the model sees it, or a `part` or a continuation of it in that item's units."""
+        return self._standardise(self.schema, self._fitted.units, self._fitted.limits, item, part or item)
 
     def _standardise(self, schema: Schema, units: Units, limits: Limits, item: Item, part: Item) -> series.Series:
-        waits = schema.waits(part.index) if schema.irregular else None
-        return units.series(item, part, self._calendar(schema, part.index), limits, waits)
+        time_deltas = schema.time_deltas(part.index) if schema.irregular else None
+        return units.series(item, part, self._calendar(schema, part.index), limits, time_deltas)
 
-    def _sample_paths(self, windows: series.Window, **options: Any) -> Any:
+    def sample_paths(self, windows: series.Window, **options: Any) -> Any:
+        """Return `models.sample_paths` of the fitted model, with this task's sampler and precision."""
         with self._precision_for(self.model):
             return models.sample_paths(
                 self.model, self._fitted.placed_params(), windows, sampler=self.sampler, **options
@@ -309,8 +329,8 @@ class Task:
     def _precision_for(self, model: Any) -> AbstractContextManager[None]:
         return models.precision_for(model) if self.precision == "auto" else nn.precision(self.precision)
 
-    def _label(self, item: Item, step: int) -> tuple[int, int]:
-        """Return what a window's noise depends on, besides the seed and the path's number."""
+    def label(self, item: Item, step: int) -> tuple[int, int]:
+        """Return what the noise of the window at an item's `step` depends on, besides the seed and the path."""
         return stable_hash(item.id), step_number(self.schema, item.index[step])
 
 

@@ -10,16 +10,16 @@ from jax import Array
 from tsdiff_jax import diffusion, parallel
 from tsdiff_jax.diffusion import Sampler, masked_mean
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.models import Descent, DiffusionModel, Footprint, Params, Stage, footprint_of, in_own_precision
+from tsdiff_jax.models import DiffusionModel, Footprint, GradientStage, Params, Stage, footprint_of, in_own_precision
+from tsdiff_jax.models.settings import Settings
 from tsdiff_jax.series import Window
 from tsdiff_jax.training.loop import train
-from tsdiff_jax.training.settings import Settings
 from tsdiff_jax.training.updates import Examples
 
 _REUSE = 4  # how often each of the teacher's pairs is learned from
 
 
-class _Lesson(NamedTuple):
+class _TeacherPaths(NamedTuple):
     """Two of the teacher's paths for a window, and the keys that gave them."""
 
     window: Window
@@ -30,7 +30,7 @@ class _Lesson(NamedTuple):
 
 @dataclass(frozen=True)
 class _Student:
-    """Both samplers are deterministic and start from the same noise, so a key ties a path to its lesson."""
+    """Both samplers are deterministic and start from the same noise, so a key ties a path to the teacher's."""
 
     model: Any
     sampler: Sampler
@@ -41,24 +41,24 @@ class _Student:
         return self.model.init(key, window)
 
     def stages(self) -> tuple[Stage, ...]:
-        return (Descent(self.loss, ("network",), prepare=self._lesson, cells=self.cells),)
+        return (GradientStage(self.loss, ("network",), prepare=self._teacher_paths, cells=self.cells),)
 
-    def loss(self, params: Params, key: Array, lesson: Any, *, training: bool = True) -> Array:
+    def loss(self, params: Params, key: Array, teacher: Any, *, training: bool = True) -> Array:
         """Errors are in units of the teacher's spread. Regression alone would narrow it, so it is matched too."""
-        paths = self._draw(params, lesson.window, lesson.keys, self.sampler)
-        own, wanted = (masked_mean(jnp.abs(pair[0] - pair[1]), lesson.scored) for pair in (paths, lesson.paths))
-        error = masked_mean(jnp.abs(paths - lesson.paths).mean(axis=0), lesson.scored)
+        paths = self._draw(params, teacher.window, teacher.keys, self.sampler)
+        own, wanted = (masked_mean(jnp.abs(pair[0] - pair[1]), teacher.scored) for pair in (paths, teacher.paths))
+        error = masked_mean(jnp.abs(paths - teacher.paths).mean(axis=0), teacher.scored)
         return (error + 0.5 * jnp.abs(own - wanted)) / (wanted + 0.05)
 
     def footprint(self, window: Window) -> Footprint:
         own = footprint_of(self.model, window)
         return own._replace(training=2 * own.training)
 
-    def _lesson(self, params: Params, window: Window, number: Array) -> _Lesson:
+    def _teacher_paths(self, params: Params, window: Window, number: Array) -> _TeacherPaths:
         keys = jax.random.key_data(jax.random.split(jax.random.key(number)))
         paths = self._draw(params, window, keys, self.teacher)
         scored = window.target & jnp.isfinite(paths).all(axis=0)  # a forecaster draws no gaps in its history
-        return _Lesson(window, keys, jnp.where(scored, paths, 0), scored)
+        return _TeacherPaths(window, keys, jnp.where(scored, paths, 0), scored)
 
     def _draw(self, params: Params, window: Window, keys: Array, sampler: Sampler) -> Array:
         return parallel.vmap_or_call(

@@ -16,9 +16,10 @@ from jax import Array
 
 from tsdiff_jax import nn, parallel
 from tsdiff_jax.errors import DivergenceError
-from tsdiff_jax.models import ClosedForm, Descent, Model, Params, footprint_of, in_own_precision, stages_of
+from tsdiff_jax.models import ClosedFormStage, GradientStage, Model, Params, footprint_of, in_own_precision, stages_of
+from tsdiff_jax.models.settings import Settings
+from tsdiff_jax.models.stages import Split, Stage
 from tsdiff_jax.training import checkpoints
-from tsdiff_jax.training.settings import Settings
 from tsdiff_jax.training.updates import Examples, Updater, Weights, compiled
 from tsdiff_jax.training.windows import Pool, Sources, draw_windows
 
@@ -58,7 +59,7 @@ def train(
 ) -> Trained:
     """Initialise `model` and run its stages.
 
-    Each descent returns the averaged weights that did best on `validation`, or the last ones without it.
+    Each gradient stage returns the averaged weights that did best on `validation`, or the last ones without it.
 
     Args:
         model: what to train.
@@ -80,29 +81,33 @@ def train(
     identity = (model, settings, nn.current_precision()), (params, examples, validation)
     run: Any = checkpoint_dir and checkpoints.claim(checkpoint_dir, checkpoints.fingerprint(*identity))
     stages = stages_of(model)
-    shares = np.cumsum([0, *(stage.share if isinstance(stage, Descent) else 0 for stage in stages)])
+    shares = np.cumsum([0, *(stage.share if isinstance(stage, GradientStage) else 0 for stage in stages)])
     budgets = np.diff(np.round(settings.train_steps * shares / (shares[-1] or 1))).astype(int)
     history, useful = np.zeros((2, 0)), settings.train_steps
     for number, (stage, budget) in enumerate(zip(stages, budgets.tolist(), strict=True)):
         stage_key = jax.random.fold_in(key, number)
-        sources = _sources(stage.rows, examples, validation)
-        if stage.rows == "all":
+        sources = _sources(stage.split, examples, validation)
+        if stage.split == "all":
             budget = min(budget, useful // 4)
-        if isinstance(stage, ClosedForm):
+        if isinstance(stage, ClosedFormStage):
             if sources:
-                params = stage.fit(params, draw_windows(sources, stage_key, stage.cells))
+                params = stage.fit(params, _draw(stage, params, sources, stage_key, stage.cells))
         elif budget and sources:
-            judges = _sources("held out", examples, validation) if stage.judged and stage.rows == "learned" else []
-            learned = _prepared(stage, params, sources, stage_key, stage.cells)
-            judged = _prepared(stage, params, judges, stage_key, settings.validation_windows * window.values.size)
+            held_out = (
+                _sources("validation", examples, validation) if stage.early_stopping and stage.split == "train" else []
+            )
+            training = _prepared(stage, params, sources, stage_key, stage.cells)
+            scored = _prepared(stage, params, held_out, stage_key, settings.validation_windows * window.values.size)
             # Without the seed, which arrives as a key, runs that differ only in it share their compiled code.
-            rate, decay = stage.pace * settings.learning_rate, stage.decay * settings.weight_decay
+            rate, decay = stage.lr_scale * settings.learning_rate, stage.weight_decay_scale * settings.weight_decay
             its_settings = replace(settings, seed=0, learning_rate=rate, weight_decay=decay)
-            updater = Updater(stage.loss, stage.moves or tuple(params), its_settings, budget, chunk, stage.paces)
+            updater = Updater(
+                stage.loss, stage.trainable or tuple(params), its_settings, budget, chunk, stage.group_lr_scales
+            )
             report = functools.partial(_report, on_progress, int(budgets[:number].sum()))
             folder = run / f"stage_{number}" if run else None
             with checkpoints.deferring_sigterm(active=bool(run)) as sigterm:
-                inputs = params, learned, judged, stage_key
+                inputs = params, training, scored, stage_key
                 (params, *losses), useful = _descend(updater, *inputs, folder, sigterm, report)
             history = np.hstack([history, np.stack(losses)])
     if run:
@@ -120,18 +125,24 @@ def _initialise(model: Model, key: Array, examples: Examples) -> Params:
     return model.init(key, examples.draw(key))
 
 
-def _sources(rows: str, examples: Examples, validation: Examples | None) -> Sources:
+def _sources(split: Split, examples: Examples, validation: Examples | None) -> Sources:
     if validation is None:
-        return [] if rows == "held out" else [(examples, 1.0)]
-    share = {"learned": 0.0, "held out": 1.0, "all": _LATEST_SHARE}[rows]
+        return [] if split == "validation" else [(examples, 1.0)]
+    share = {"train": 0.0, "validation": 1.0, "all": _LATEST_SHARE}[split]
     return [(source, part) for source, part in ((examples, 1 - share), (validation, share)) if part]
 
 
-def _prepared(stage: Descent, params: Params, sources: Sources, key: Array, cells: int) -> Any:
+def _prepared(stage: GradientStage, params: Params, sources: Sources, key: Array, cells: int) -> Any:
     if not sources or (stage.prepare is None and len(sources) == 1):
         return sources[0][0] if sources else None
-    then = stage.prepare and functools.partial(parallel.map_windows, stage.prepare, params)
-    return Pool(draw_windows(sources, key, cells, then))
+    return Pool(_draw(stage, params, sources, key, cells))
+
+
+def _draw(stage: Stage, params: Params, sources: Sources, key: Array, cells: int) -> Any:
+    """Return a stack of windows, or what the stage's `prepare` makes of them on every device."""
+    return draw_windows(
+        sources, key, cells, stage.prepare and functools.partial(parallel.map_windows, stage.prepare, params)
+    )
 
 
 def _descend(
@@ -155,7 +166,7 @@ def _descend(
     batch_key, validation_key = jax.random.split(key)
     period = -(-updater.updates // updater.settings.validations)
 
-    def judged(state: _State) -> _State:
+    def validated(state: _State) -> _State:
         """It changes nothing when repeated, so a run may be saved before or after it."""
         if state.done % period and state.done < updater.updates:
             return state
@@ -175,7 +186,7 @@ def _descend(
 
     stride, saved_at, saved = 1, time.monotonic(), False
     try:
-        while (state := judged(state)).done < updater.updates and patient(state):
+        while (state := validated(state)).done < updater.updates and patient(state):
             first, began = state.done, time.monotonic()
             stop = min(first + stride, (first // period + 1) * period, updater.updates)
             state = state._replace(weights=advance(state.weights, params, examples, batch_key, first, stop), done=stop)

@@ -13,8 +13,8 @@ from jax.flatten_util import ravel_pytree
 
 from tsdiff_jax import parallel
 from tsdiff_jax.models import Params
-from tsdiff_jax.models.contract import Loss
-from tsdiff_jax.training.settings import Settings
+from tsdiff_jax.models.settings import Settings
+from tsdiff_jax.models.stages import Loss
 
 
 class Examples(Protocol):
@@ -24,7 +24,7 @@ class Examples(Protocol):
 
 
 class Weights(NamedTuple):
-    """What an update changes. The moving parameters are one flat vector, so an update is a few large operations."""
+    """What an update changes. The trainable parameters are one flat vector, so an update is a few large operations."""
 
     current: Array
     averaged: Array
@@ -37,31 +37,31 @@ class Updater:
     """Gradient descent on some top-level keys of the parameters. Equal updaters share their compiled code."""
 
     loss: Loss
-    moves: tuple[str, ...]
+    trainable: tuple[str, ...]
     settings: Settings
     updates: int
     chunk: int  # the most windows that a device takes at once
-    paces: tuple[float, ...] | None = None  # a factor on the changes of each of `moves`
+    lr_scales: tuple[float, ...] | None = None  # a factor on the changes of each of `trainable`
 
     def start(self, params: Params) -> Weights:
-        flat = ravel_pytree({name: params[name] for name in self.moves})[0]
+        flat = ravel_pytree({name: params[name] for name in self.trainable})[0]
         return Weights(flat, flat, self.settings.optimiser(self.updates).init(flat), jnp.zeros(self.updates))
 
     def merge(self, params: Params, flat: Array) -> Params:
-        """Return `params` with the moving ones taken from `flat`."""
-        return params | ravel_pytree({name: params[name] for name in self.moves})[1](flat)
+        """Return `params` with the trainable ones taken from `flat`."""
+        return params | ravel_pytree({name: params[name] for name in self.trainable})[1](flat)
 
     def advance(
         self, weights: Weights, params: Params, examples: Examples, key: Array, first: int, stop: int
     ) -> Weights:
         """Run updates `first` to `stop`. Each batch follows from `key` and the update's number alone."""
-        optimiser, paces = self.settings.optimiser(self.updates), jnp.ones(())
-        if self.paces:
+        optimiser, lr_scales = self.settings.optimiser(self.updates), jnp.ones(())
+        if self.lr_scales:
             filled = (
-                jax.tree.map(functools.partial(jnp.full_like, fill_value=pace), params[name])
-                for name, pace in zip(self.moves, self.paces, strict=True)
+                jax.tree.map(functools.partial(jnp.full_like, fill_value=scale), params[name])
+                for name, scale in zip(self.trainable, self.lr_scales, strict=True)
             )
-            paces = ravel_pytree(dict(zip(self.moves, filled, strict=True)))[0]
+            lr_scales = ravel_pytree(dict(zip(self.trainable, filled, strict=True)))[0]
 
         def update(number: Array, weights: Weights) -> Weights:
             def objective(keys: Array, counted: Array) -> Any:
@@ -71,7 +71,7 @@ class Updater:
 
             loss, gradient = self._mean_over_batch(objective, jax.random.fold_in(key, number), self.settings.batch_size)
             change, optimiser_state = optimiser.update(gradient, weights.optimiser, weights.current)
-            current: Any = optax.apply_updates(weights.current, paces * change)
+            current: Any = optax.apply_updates(weights.current, lr_scales * change)
             decay = jnp.minimum(self.settings.average_decay, (1 + number) / (10 + number))
             averaged = decay * weights.averaged + (1 - decay) * current
             return Weights(current, averaged, optimiser_state, weights.losses.at[number].set(loss))

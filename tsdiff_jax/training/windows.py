@@ -31,7 +31,7 @@ class _Rows(NamedTuple):
     past: Array
     owner: Array  # the series of each row
     static: Array  # one row for each series
-    waits: Array | None
+    time_deltas: Array | None
 
 
 class WindowSource(struct.PyTreeNode):
@@ -56,8 +56,10 @@ class WindowSource(struct.PyTreeNode):
         rows, owner = last_row + jnp.arange(1 - self.length, 1), self.rows.owner[last_row]
         inside = (rows >= 0) & (self.rows.owner[rows] == owner)
         values, known, past = (jnp.where(inside[:, None], table[rows], jnp.nan) for table in self.rows[:3])
-        waits = None if self.rows.waits is None else jnp.where(inside, self.rows.waits[rows], 0)
-        return Series(values, known, past, self.rows.static[owner], waits).window(inside[:, None] & jnp.isnan(values))
+        time_deltas = None if self.rows.time_deltas is None else jnp.where(inside, self.rows.time_deltas[rows], 0)
+        return Series(values, known, past, self.rows.static[owner], time_deltas).window(
+            inside[:, None] & jnp.isnan(values)
+        )
 
 
 class Pool(struct.PyTreeNode):
@@ -126,7 +128,7 @@ def split_windows(
         raise InputError(f"No series has values enough for one training window of {span} steps and its history.")
 
     owner = np.repeat(np.arange(len(series)), [len(one.values) for one in series])
-    values, known, past, static, waits = zip(*series, strict=True)
+    values, known, past, static, time_deltas = zip(*series, strict=True)
     last_rows, gappy = np.concatenate([training_ends, validation_ends]) - 1, np.concatenate(donors) - 1
 
     def padded(*parts: np.ndarray) -> Array:
@@ -135,7 +137,7 @@ def split_windows(
         return jax.device_put(joined[np.arange(parallel.bucket(len(owner))) % len(joined)])
 
     timed = padded(*values), padded(*known), padded(*past), padded(owner)
-    rows = _Rows(*timed, jax.device_put(np.stack(static)), None if waits[0] is None else padded(*waits))
+    rows = _Rows(*timed, jax.device_put(np.stack(static)), None if time_deltas[0] is None else padded(*time_deltas))
     donor_rows = padded(np.random.default_rng(0).permutation(gappy if gappy.size else last_rows))
     source = WindowSource(rows, padded(last_rows), (0, len(training_ends)), donor_rows, length, mask)
     held_out = source.replace(choices=(len(training_ends), len(last_rows)))

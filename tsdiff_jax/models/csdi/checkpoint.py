@@ -6,8 +6,8 @@ from typing import Any
 import jax.numpy as jnp
 
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.models.contract import Params
 from tsdiff_jax.models.csdi.model import CSDI
+from tsdiff_jax.models.protocols import Params
 from tsdiff_jax.models.torch_layout import StateDict, split_outputs
 
 

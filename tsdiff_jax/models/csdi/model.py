@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -13,13 +13,27 @@ from jax import Array
 from tsdiff_jax import diffusion, parallel
 from tsdiff_jax.diffusion import Estimate, Level, Network, Process, Sampler
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.models.contract import Footprint, Params
 from tsdiff_jax.models.csdi.network import Backbone, Side, SideEncoder
-from tsdiff_jax.models.first_stage import FirstStage, Interpolation, Standardiser
+from tsdiff_jax.models.first_stages.base import FirstStage, Standardiser
+from tsdiff_jax.models.first_stages.copula import generator_recipe
+from tsdiff_jax.models.first_stages.echo import first_stage_for
+from tsdiff_jax.models.first_stages.interpolation import Interpolation
 from tsdiff_jax.models.inputs import covariate_features
 from tsdiff_jax.models.precision import in_own_precision
+from tsdiff_jax.models.protocols import Footprint, Params
+from tsdiff_jax.models.recipes import DataStats, Job, Recipe, batch_for
+from tsdiff_jax.models.settings import Settings
 from tsdiff_jax.models.whole_window import WholeWindowDiffusion
-from tsdiff_jax.nn import S4, Filter, LevelEmbedding, keep_precision, level_codes, round_weights, smooth_level_codes
+from tsdiff_jax.nn import (
+    S4,
+    Filter,
+    TimestepEmbedding,
+    apply,
+    keep_precision,
+    round_weights,
+    smooth_timestep_features,
+    timestep_features,
+)
 from tsdiff_jax.series import Window
 
 
@@ -70,6 +84,8 @@ class CSDI(WholeWindowDiffusion):
     rematerialise: bool = False
     process: Process = Process()
 
+    jobs: ClassVar[tuple[Job, ...]] = ("forecast", "impute", "generate")
+
     def __post_init__(self) -> None:
         if self.width % self.heads:
             raise InputError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
@@ -93,14 +109,26 @@ class CSDI(WholeWindowDiffusion):
         }
         return cls(channels, **published | changes)
 
+    @classmethod
+    def recipe(cls, data: DataStats) -> Recipe:
+        """Return a small model that sees two cycles, with linear attention if the window is wide or long."""
+        if data.job == "generate":
+            return generator_recipe(cls.recipe, data)
+        wanted = np.clip(2 * max(data.cycle, data.horizon), *((24, 168) if data.horizon else (32, 96)))
+        length, subset = data.window(int(wanted)), 64 if data.channels > 64 else None
+        linear = bool(subset) or length > 256
+        model = cls(linear_attention=linear, train_channels=subset, first_stage=first_stage_for(length))
+        batch = batch_for(5400, length * min(data.channels, 64), most=32)
+        return Recipe(model, length, Settings(data.updates(2000), batch, validation_windows=64))
+
     def init(self, key: Array, window: Window) -> Params:
         keys = jax.random.split(key, 4)
-        params = self.init_first_stage(keys[0], window, self.channels) | {"level_codes": self._level_codes()}
+        params = self.init_first_stage(keys[0], window, self.channels) | {"level_codes": self._timestep_table()}
         channels = window.values.shape[1]
         side, side_params = self._side_encoder(channels).init_with_output(
             keys[1], window.times, covariate_features(window), jnp.arange(channels)
         )
-        biases, level_params = self._level_embedding().init_with_output(keys[2], params["level_codes"])
+        biases, level_params = self._embedding().init_with_output(keys[2], params["level_codes"])
         cells = self._cells(window.shown, window.shown, window.observed, self.guess(params, window).features)
         filters = Filter.zeros(self.blocks, self.width, length=len(cells)) if self.state_size else None
         backbone = self._backbone().init(keys[3], cells, biases[0], side, window.observed, window.live, filters)
@@ -109,13 +137,13 @@ class CSDI(WholeWindowDiffusion):
             parts["filters"] = S4(self.width, self.state_size).init_stack(jax.random.fold_in(key, 4), self.blocks)
         return params | {"network": {name: part["params"] for name, part in parts.items()}}
 
-    def learned_cells(self, window: Window) -> Array:
+    def loss_mask(self, window: Window) -> Array:
         return window.scored if self.conditional else window.scored | window.observed
 
     @in_own_precision
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
         noise_key, channel_key, dropout_key, truth_key = jax.random.split(key, 4)
-        scored, (guess, clean) = self.learned_cells(window), self.lesson(params, truth_key, window)
+        scored, (guess, clean) = self.loss_mask(window), self.training_target(params, truth_key, window)
         subset = None
         if self.train_channels and self.train_channels < clean.shape[1]:
             subset = jax.random.permutation(channel_key, clean.shape[1])[: self.train_channels]
@@ -123,9 +151,9 @@ class CSDI(WholeWindowDiffusion):
         network = self.network(params, window, guess, subset, dropout_key if training else None)
         return self.process.loss(noise_key, network, clean, scored)
 
-    @in_own_precision
-    def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
-        guess = self.guess(params, window)
+    def _reverse(
+        self, params: Params, key: Array, window: Window, guess: Standardiser, sampler: Sampler | None
+    ) -> Array:
         network = self.network(params, window, guess)
         forward_key, key = jax.random.split(key)
         noised = None if self.conditional else self.process.forward_path(forward_key, window.shown)
@@ -136,8 +164,7 @@ class CSDI(WholeWindowDiffusion):
             return self.process.estimate(network, noisy, level)
 
         sampler = sampler or (diffusion.DDPM() if self.learned_variance else None)
-        clean = diffusion.sample(key, denoise, window.values.shape, schedule=self.process.schedule, sampler=sampler)
-        return window.complete(guess.decode(clean))
+        return diffusion.sample(key, denoise, window.values.shape, schedule=self.process.schedule, sampler=sampler)
 
     def footprint(self, window: Window) -> Footprint:
         steps, channels = window.values.shape
@@ -161,11 +188,14 @@ class CSDI(WholeWindowDiffusion):
         shown, observed, features = jax.tree.map(
             lambda cells: cells[:, columns], (window.shown, window.observed, guess.features)
         )
-        side: Any = self._side_encoder(channels).apply(
-            {"params": weights["side"]}, window.times, covariate_features(window), jnp.arange(channels)[columns]
+        side = apply(
+            self._side_encoder(channels),
+            weights["side"],
+            window.times,
+            covariate_features(window),
+            jnp.arange(channels)[columns],
         )
-        codes = jax.lax.stop_gradient(params["level_codes"])
-        biases: Any = self._level_embedding().apply({"params": weights["level"]}, codes)
+        biases = apply(self._embedding(), weights["level"], params["level_codes"])
         run: Callable[..., Array] = functools.partial(self._run_backbone, dropout_key)
         if dropout_key is None and parallel.fills_cache(self.footprint(window).sampling):
             run = parallel.one_at_a_time(keep_precision(run))
@@ -182,22 +212,21 @@ class CSDI(WholeWindowDiffusion):
         return network
 
     def _run_backbone(self, dropout_key: Array | None, weights: Params, *inputs: Array | Side | Filter | None) -> Any:
-        rngs = None if dropout_key is None else {"dropout": dropout_key}
-        return self._backbone().apply({"params": weights}, *inputs, rngs=rngs)
+        return apply(self._backbone(), weights, *inputs, dropout_key=dropout_key)
 
     def _cells(self, noisy: Array, shown: Array, observed: Array, features: Array) -> Array:
         if not self.conditional:
             return noisy[..., None]
         return jnp.dstack([shown, jnp.where(observed, 0, noisy), *([features] if self.first_stage else [])])
 
-    def _level_codes(self) -> Array:
+    def _timestep_table(self) -> Array:
         levels = self.process.schedule.num_levels
         if self.smooth_level_code:
-            return smooth_level_codes(levels, self.level_width)
-        return level_codes(levels, np.logspace(0, 4, self.level_width // 2))
+            return smooth_timestep_features(levels, self.level_width)
+        return timestep_features(levels, np.logspace(0, 4, self.level_width // 2))
 
-    def _level_embedding(self) -> LevelEmbedding:
-        return LevelEmbedding(self.level_width, self.blocks, self.width)
+    def _embedding(self) -> TimestepEmbedding:
+        return TimestepEmbedding(self.process.schedule.num_levels, self.level_width, self.blocks, self.width)
 
     def _side_encoder(self, channels: int) -> SideEncoder:
         places = 2 * self.blocks + self.side_at_input

@@ -16,7 +16,7 @@ from tsdiff_jax.nn import (
     TransformerLayer,
     gated,
     merge_residual,
-    time_codes,
+    positional_encoding,
     to_activation,
 )
 
@@ -53,7 +53,7 @@ class SideEncoder(nn.Module):
             flat = Dense(self.places * self.width, "he", name == "time", fan_in=fan_in, exact=True, name=name)(features)
             return jnp.moveaxis(flat.reshape(-1, self.places, self.width), 1, 0)
 
-        by_time = project("time", time_codes(times, self.time_width))
+        by_time = project("time", positional_encoding(times, self.time_width))
         if covariates.size:
             by_time += project("covariates", covariates, fan_in=8 * covariates.shape[1])
         identities = self.param("identities", nn.initializers.normal(1.0), (self.channels, self.channel_width))

@@ -24,11 +24,13 @@ def find_anchors(window: Window, times: Array) -> Anchors:
     values, seen = window.shown, window.observed
     sides = last_observed(values, seen), next_observed(values, seen)
     steps = jnp.arange(len(times))[:, None]
-    waits = [
+    time_deltas = [
         jnp.abs(times[(steps + sign * side.distance).clip(0, len(times) - 1)] - times[:, None]) + 1e-3
         for sign, side in zip((-1, 1), sides, strict=True)
     ]
-    line, *_ = line_between(sides[0]._replace(distance=waits[0]), sides[1]._replace(distance=waits[1]), nearest=0)
+    line, *_ = line_between(
+        sides[0]._replace(distance=time_deltas[0]), sides[1]._replace(distance=time_deltas[1]), nearest=0
+    )
 
     # Taken outwards from the nearest observation, so that a distant time still averages the closest ones.
     centres = jnp.minimum(times, jnp.where(seen.any(axis=1), times, FIRST).max())
@@ -40,7 +42,7 @@ def find_anchors(window: Window, times: Array) -> Anchors:
     fills = [*(jnp.where(side.found, side.value, line) for side in sides), *means, level, jnp.zeros(())]
     moves = jnp.stack([fill - line for fill in fills], axis=-1)
     features = [
-        *(jnp.where(side.found, jnp.log(wait + 0.01), 4) / 2 for side, wait in zip(sides, waits, strict=True)),
+        *(jnp.where(side.found, jnp.log(wait + 0.01), 4) / 2 for side, wait in zip(sides, time_deltas, strict=True)),
         *(jnp.log(spread + 0.03) / 2 for spread in spreads),
         jnp.log1p(count) / 2,
         jnp.log(jnp.abs(sides[0].value - sides[1].value) + 0.05) * (sides[0].found & sides[1].found) / 2,
@@ -70,5 +72,8 @@ def lines_at(window: Window, times: Array, asked: Array) -> Array:
         jax.nn.one_hot(side.argmin(axis=1), len(times)) / (side.min(axis=1, keepdims=True) + 1e-3) for side in nearest
     )
     lines = pulls / jnp.sum(pulls, axis=1, keepdims=True) @ squash(find_anchors(window, times).line)
-    padded, waits = jnp.pad(lines, ((2, 2), (0, 0)), mode="edge"), [jnp.tanh(2 * side.min(axis=1)) for side in nearest]
-    return jnp.column_stack([lines, padded[:-4], padded[4:], *waits])
+    padded, time_deltas = (
+        jnp.pad(lines, ((2, 2), (0, 0)), mode="edge"),
+        [jnp.tanh(2 * side.min(axis=1)) for side in nearest],
+    )
+    return jnp.column_stack([lines, padded[:-4], padded[4:], *time_deltas])

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tsdiff_jax.models.contract import Params
-from tsdiff_jax.models.residual.regression import matrix_power, shrunk_correlation
+from tsdiff_jax.models.protocols import Params
+from tsdiff_jax.stats.correlation import matrix_power, shrunk_correlation
 
 _SHARES, _RATES = np.linspace(0, 0.99, 12), np.geomspace(0.01, 30, 15)
 _WAITS = np.geomspace(0.002, 10, 24)

@@ -1,7 +1,7 @@
 """From a window's observations to a hidden state at any time."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -11,10 +11,11 @@ from jax import Array
 
 from tsdiff_jax import ode, parallel
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.models.contract import Params
 from tsdiff_jax.models.dhs.attention import Keys
 from tsdiff_jax.models.inputs import covariate_features
-from tsdiff_jax.nn import GRU, MLP, Dense, precision
+from tsdiff_jax.models.protocols import Params
+from tsdiff_jax.models.recipes import DataStats
+from tsdiff_jax.nn import GRU, MLP, Dense, apply, precision
 from tsdiff_jax.nn.hippo import legs
 from tsdiff_jax.series import Window
 
@@ -79,6 +80,17 @@ class HiddenState:
         if self.size % self.heads or not self.span > 0:
             raise InputError(f"size ({self.size}) must be a multiple of heads, and span ({self.span}) positive.")
 
+    @classmethod
+    def sized_for(cls, data: DataStats, length: int) -> "HiddenState":
+        """Return a small state whose span covers nearly all windows of `length` rows."""
+        assert data.timing
+        whole = length >= data.longest
+        span = data.timing.span(length, 1.0 if whole else 0.95)
+        if data.timing.horizon > span:
+            raise InputError("The horizon is longer than the series, or than their context. Shorten it.")
+        start = 0.0 if whole and data.timing.from_origin and not data.timing.horizon else None
+        return cls(span, start, size=32 if data.channels > 8 else 16, heads=4, width=48, memory=6, steps=32)
+
     def rows(self, window: Window) -> Rows:
         valid = window.observed.any(axis=1)
         start = jnp.where(valid, window.times, jnp.inf).min() if self.start is None else self.start
@@ -100,7 +112,7 @@ class HiddenState:
 
     def at(self, weights: Params, rows: Rows, times: Array) -> Array:
         """Return `(time, feature)`: the state, the memory and its driver, at any of the model's own times."""
-        encoded: Any = Encoder(self.size, self.heads).apply({"params": weights["encoder"]}, rows)
+        encoded = apply(Encoder(self.size, self.heads), weights["encoder"], rows)
         keys, exact, (velocity, drive) = Keys.of(encoded, rows.valid), self.dynamics == "exact", self._networks()
         transition, inlet = (part.astype(np.float32) for part in legs(self.memory))
 
@@ -111,15 +123,15 @@ class HiddenState:
             else:
                 state, (shares, query) = y[0], keys.recover(y[0])
             inputs = jnp.concatenate([query.ravel(), state.ravel(), time_features(time)])
-            rate: Any = velocity.apply({"params": weights["velocity"]}, inputs)
+            rate = apply(velocity, weights["velocity"], inputs)
             rate = rate.reshape(self.heads, -1)
             if not exact:
                 shares = jax.nn.relu(shares)  # negative weights could make the covariance indefinite
                 rate = keys.rate(shares / jnp.maximum(shares.sum(axis=-1, keepdims=True), 1), rate)
             if not self.memory:
                 return (rate,)
-            signal: Any = Dense(1).apply({"params": weights["signal"]}, y[2])
-            driven: Any = drive.apply({"params": weights["drive"]}, jnp.concatenate([y[2], y[1], state.ravel()]))
+            signal = apply(Dense(1), weights["signal"], y[2])
+            driven = apply(drive, weights["drive"], jnp.concatenate([y[2], y[1], state.ravel()]))
             return rate, (transition @ y[1] + inlet * signal) / time, driven
 
         first = encoded[..., rows.valid.argmax()] * rows.valid.any()

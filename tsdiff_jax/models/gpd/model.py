@@ -1,5 +1,6 @@
 """The diffusion model of a region's weights, given its prompts."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple, get_args
 
@@ -11,12 +12,12 @@ from jax import Array
 from tsdiff_jax import diffusion
 from tsdiff_jax.diffusion import Level, Network, Process, Sampler
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.models.contract import Footprint, Params
 from tsdiff_jax.models.gpd.network import Conditioning, WeightDenoiser
-from tsdiff_jax.models.gpd.predictors import STGCN, Neighbourhood
+from tsdiff_jax.models.gpd.predictors import PREDICTORS, STGCN, HasSpatialWeights, Neighbourhood
 from tsdiff_jax.models.gpd.tokens import Tokenizer
 from tsdiff_jax.models.precision import MixedPrecision, in_own_precision
-from tsdiff_jax.nn import smooth_level_codes
+from tsdiff_jax.models.protocols import Footprint, Params
+from tsdiff_jax.nn import apply, init, init_with_output, smooth_timestep_features
 
 NODES = 6  # in a neighbourhood
 _LEVEL_WIDTH = 32
@@ -68,16 +69,28 @@ class GPD(MixedPrecision):
                 f"{self.conditioning!r} and {self.prompts}."
             )
 
+    @classmethod
+    def named(cls, predictor: str, horizon: int) -> "GPD":
+        """Return a small model for the predictor "stgcn", "graph-wavenet" or "stid"."""
+        if predictor.lower() not in PREDICTORS:
+            raise InputError(
+                f"The model {predictor!r} cannot transfer. Choose from {', '.join(PREDICTORS)}, or pass a GPD."
+            )
+        return cls(PREDICTORS[predictor.lower()](horizon), precision="float32")  # too small to gain by less
+
+    @property
+    def horizon(self) -> int:
+        """The steps that the predictor forecasts."""
+        return len(self._predictor_shapes()[0])
+
     def tokenizer(self) -> Tokenizer:
-        around = Neighbourhood(
-            *jax.device_put((np.zeros((NODES, self.context)), np.zeros(self.context), 0, np.eye(NODES)))
-        )
-        weights = jax.eval_shape(self.predictor.init, jax.random.key(0), around)["params"]
-        return Tokenizer.of(weights, self.token_width, getattr(self.predictor, "spatial", ()))
+        """Return the map between the predictor's weights and the tokens that are drawn."""
+        spatial = self.predictor.spatial if isinstance(self.predictor, HasSpatialWeights) else ()
+        return Tokenizer.of(self._predictor_shapes()[1], self.token_width, spatial)
 
     def init(self, key: Array, example: Any) -> Params:
         inputs = example.values, jnp.zeros(_LEVEL_WIDTH), example.spatial, example.temporal, self.tokenizer().is_spatial
-        return {"network": self._denoiser().init(key, *inputs)["params"]}
+        return {"network": init(self._denoiser(), key, *inputs)}
 
     @in_own_precision
     def loss(self, params: Params, key: Array, example: Any, *, training: bool = True) -> Array:
@@ -109,14 +122,18 @@ class GPD(MixedPrecision):
         return Footprint(activation, activation, training_sharing=16)
 
     def _network(self, params: Params, spatial: Array, temporal: Array, *, training: bool = False) -> Network:
-        tokenizer, codes = self.tokenizer(), smooth_level_codes(self.process.schedule.num_levels, _LEVEL_WIDTH)
+        tokenizer, codes = self.tokenizer(), smooth_timestep_features(self.process.schedule.num_levels, _LEVEL_WIDTH)
         prompts = spatial * ("spatial" in self.prompts), temporal * ("temporal" in self.prompts)
 
         def network(noisy: Array, level: Level) -> Any:
             inputs = noisy * tokenizer.used, codes[level.number], *prompts, tokenizer.is_spatial
-            return self._denoiser(training).apply({"params": params["network"]}, *inputs)
+            return apply(self._denoiser(training), params["network"], *inputs)
 
         return network
+
+    def _predictor_shapes(self) -> tuple[Any, Params]:
+        around = Neighbourhood(np.zeros((NODES, self.context)), np.zeros(self.context), 0, np.eye(NODES))  # type: ignore[arg-type]
+        return jax.eval_shape(functools.partial(init_with_output, self.predictor), jax.random.key(0), around)
 
     def _denoiser(self, training: bool = False) -> WeightDenoiser:
         return WeightDenoiser(self.width, self.blocks, 4, self.conditioning, training)

@@ -1,16 +1,23 @@
 """The small forecasters of which each region has its own.
 
-A predictor is any Flax module that maps a `Neighbourhood` to the centre's next values. Its optional `spatial` names the
-parameters that mix regions. Convolutions are products of shifted slices, which `vmap` over weights keeps fast.
+A predictor is any Flax module that maps a `Neighbourhood` to the centre's next values. Convolutions
+are products of shifted slices, which `vmap` over weights keeps fast.
 """
 
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
 from tsdiff_jax.nn import Dense, Dropout, gated, layer_norm
+
+
+@runtime_checkable
+class HasSpatialWeights(Protocol):
+    """A predictor that says, by the beginnings of their top-level names, which of its weights mix regions."""
+
+    spatial: ClassVar[tuple[str, ...]]
 
 
 class Neighbourhood(NamedTuple):
@@ -124,3 +131,6 @@ class STID(nn.Module):
         for _ in range(self.blocks):
             x += Dense(len(x))(Dropout(self.dropout)(nn.relu(Dense(len(x))(x))))
         return Dense(self.horizon, name="output")(x)
+
+
+PREDICTORS = {"stgcn": STGCN, "graph-wavenet": GraphWaveNet, "stid": STID}

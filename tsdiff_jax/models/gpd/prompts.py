@@ -10,9 +10,10 @@ import numpy as np
 from jax import Array
 
 from tsdiff_jax.diffusion import masked_mean
-from tsdiff_jax.models.contract import Descent, Params, Stage
 from tsdiff_jax.models.gpd.network import Block
-from tsdiff_jax.nn import Dense, layer_norm
+from tsdiff_jax.models.protocols import Params
+from tsdiff_jax.models.stages import GradientStage, Stage
+from tsdiff_jax.nn import Dense, apply, init, layer_norm
 
 _NEAREST = 10
 _HIDDEN_SHARE = 0.75
@@ -68,7 +69,7 @@ class KnowledgeGraph:
         return drawn | {"earlier": jnp.zeros((tails - heads, self.width))}
 
     def stages(self) -> tuple[Stage, ...]:
-        return (Descent(self.loss, ("heads",) if self.extending else ("heads", "relations", "core")),)
+        return (GradientStage(self.loss, ("heads",) if self.extending else ("heads", "relations", "core")),)
 
     def loss(self, params: Params, key: Array, example: Any, *, training: bool = True) -> Array:
         entities = jnp.vstack([params["earlier"], params["heads"]])
@@ -101,17 +102,17 @@ class MaskedAutoencoder:
 
     def init(self, key: Array, example: Any) -> Params:
         patches = example.values.reshape(-1, self.patch)
-        return {"network": self._network().init(key, patches, jnp.ones(len(patches), bool))["params"]}
+        return {"network": init(self._network(), key, patches, jnp.ones(len(patches), bool))}
 
     def loss(self, params: Params, key: Array, example: Any, *, training: bool = True) -> Array:
         patches, scored = (part.reshape(-1, self.patch) for part in example)
         visible = jax.random.permutation(key, len(patches)) >= round(_HIDDEN_SHARE * len(patches))
-        outputs: Any = self._network().apply({"params": params["network"]}, patches, visible)
+        outputs = apply(self._network(), params["network"], patches, visible)
         return masked_mean(jnp.abs(outputs[1] - patches), scored & ~visible[:, None])
 
     def encode(self, params: Params, hours: Array, number: Any = None) -> Any:
         patches = hours.reshape(-1, self.patch)
-        return self._network().apply({"params": params["network"]}, patches, jnp.ones(len(patches), bool))[0]
+        return apply(self._network(), params["network"], patches, jnp.ones(len(patches), bool))[0]
 
     def _network(self) -> _Autoencoder:
         return _Autoencoder(self.width, self.layers)

@@ -9,8 +9,9 @@ from flax import struct
 from jax import Array
 
 from tsdiff_jax.diffusion import masked_mean
-from tsdiff_jax.models.contract import Footprint, Params
 from tsdiff_jax.models.gpd.predictors import Neighbourhood
+from tsdiff_jax.models.protocols import Footprint, Params
+from tsdiff_jax.nn import apply, init
 
 
 class Cases(NamedTuple):
@@ -79,7 +80,7 @@ class RegionModels:
     shared: bool = False
 
     def init(self, key: Array, cases: Any) -> Params:
-        weights = self.predictor.init(key, jax.tree.map(lambda leaf: leaf[0], cases.around))["params"]
+        weights = init(self.predictor, key, jax.tree.map(lambda leaf: leaf[0], cases.around))
         return {
             "weights": weights
             if self.shared
@@ -88,11 +89,10 @@ class RegionModels:
 
     def forecast(self, weights: Params, around: Neighbourhood, dropout_key: Array | None = None) -> Array:
         """Return `(region, lead)`. A predictor gives the change from the last value."""
-        rngs = None if dropout_key is None else {"dropout": dropout_key}
 
         def one(weights: Params, around: Neighbourhood) -> Array:
             squashed = around._replace(values=2 * jnp.arcsinh(around.values / 2))
-            return around.values[0, -1] + self.predictor.apply({"params": weights}, squashed, rngs=rngs)
+            return around.values[0, -1] + apply(self.predictor, weights, squashed, dropout_key=dropout_key)
 
         return jax.vmap(one, (None if self.shared else 0, 0))(weights, around)
 

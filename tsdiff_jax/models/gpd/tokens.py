@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tsdiff_jax.models.contract import Params
+from tsdiff_jax.models.protocols import Params
 
 
 class Tokenizer(NamedTuple):

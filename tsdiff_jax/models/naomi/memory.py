@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.models.contract import Params
+from tsdiff_jax.models.protocols import Params
 from tsdiff_jax.series import Window, interpolate
 from tsdiff_jax.series.neighbours import Neighbour, line_between
 

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +11,17 @@ from jax import Array
 
 from tsdiff_jax.diffusion import masked_mean
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.models.contract import ClosedForm, Descent, Footprint, Params, Stage
-from tsdiff_jax.models.first_stage import step_variance
+from tsdiff_jax.models.first_stages.base import step_variance
 from tsdiff_jax.models.inputs import check_inputs, covariate_features, record_inputs
 from tsdiff_jax.models.naomi import memory, network
 from tsdiff_jax.models.naomi.critic import Critic
 from tsdiff_jax.models.naomi.decoding import Cells, decode
 from tsdiff_jax.models.precision import MixedPrecision, in_own_precision
+from tsdiff_jax.models.protocols import Footprint, Params
+from tsdiff_jax.models.recipes import DataStats, Job, Recipe, batch_for
+from tsdiff_jax.models.settings import Settings
+from tsdiff_jax.models.stages import ClosedFormStage, GradientStage, Stage
+from tsdiff_jax.nn import apply, init
 from tsdiff_jax.series import Window
 from tsdiff_jax.series.neighbours import Neighbour, line_between
 
@@ -50,7 +54,7 @@ class NAOMI(MixedPrecision):
         memory: values of training windows to keep. The heads bend their line as those most like the window do. The
             windows should not overlap, and all later ones must be as long.
         adversary: end by training against a critic that scores each "step" or each "sequence".
-        generator_pace: the heads' and the GRUs' learning rate in that stage, as a share of the critic's.
+        generator_lr_scale: the generator's learning rate in that stage, as a share of the critic's.
     """
 
     width: int = 64
@@ -62,8 +66,10 @@ class NAOMI(MixedPrecision):
     looks_ahead: bool = True
     anchored: bool = True
     adversary: Literal["step", "sequence"] | None = None
-    generator_pace: float = 0.02
+    generator_lr_scale: float = 0.02
     memory: int = 0
+
+    jobs: ClassVar[tuple[Job, ...]] = ("forecast", "impute")
 
     def __post_init__(self) -> None:
         if self.stride < 1 or self.stride & (self.stride - 1):
@@ -85,6 +91,21 @@ class NAOMI(MixedPrecision):
     def forward_only(cls, adversary: Literal["step", "sequence"] = "step", **changes: Any) -> "NAOMI":
         """Return a left-to-right GAN that is scored as MaskGAN is, for each step, or as GRUI is, for each sequence."""
         return replace(cls(stride=1, looks_ahead=False, partial=False, adversary=adversary), **changes)
+
+    @classmethod
+    def recipe(cls, data: DataStats) -> Recipe:
+        """Return a small model. It reads many short items whole, and has a memory if 100 or more are aligned."""
+        whole = not data.horizon and data.longest <= 256 and data.rows >= 10 * data.longest
+        wanted = (
+            np.clip(2 * max(data.cycle, data.horizon), 32, 512) if data.horizon else np.clip(4 * data.cycle, 64, 256)
+        )
+        length = data.window(data.longest if whole else int(wanted))
+        stride = 1 << (int(np.clip((data.horizon or length // 2) // 2, 1, 16)).bit_length() - 1)
+        remembers = whole and length == data.longest and data.aligned_items >= 100
+        kept = min(data.aligned_items * length * data.channels, 4_000_000) * remembers
+        model = cls(int(np.clip(2 * data.channels, 48, 128)), stride=stride, memory=kept)
+        settings = Settings(data.updates(2000), batch_for(3200, length, most=32), 4e-3, validation_windows=128)
+        return Recipe(model, length, settings, shared_scale=whole)
 
     @property
     def deterministic(self) -> bool:
@@ -110,21 +131,22 @@ class NAOMI(MixedPrecision):
         if self.memory:
             params["memory"] = memory.empty_memory(self.memory, window)
         if self.adversary:
-            params["critic"] = Critic(self.width).init(keys[4], window.shown, params["step_size"])["params"]
+            params["critic"] = init(Critic(self.width), keys[4], window.shown, params["step_size"])
         return params
 
     def stages(self) -> tuple[Stage, ...]:
-        keeping = [ClosedForm(self._memorise, 4 * self.memory)] * bool(self.memory)  # draws repeat, so it takes more
-        stages: tuple[Stage, ...] = ClosedForm(self._measure), *keeping, Descent(self.loss, ("network",))
+        keeping = [ClosedFormStage(self._memorise, 4 * self.memory)] * bool(
+            self.memory
+        )  # draws repeat, so it takes more
+        stages: tuple[Stage, ...] = ClosedFormStage(self._measure), *keeping, GradientStage(self.loss, ("network",))
         if not self.stochastic:
-            return *stages, Descent(self._free_running_loss, ("network",), share=1.0, pace=0.5)
+            return *stages, GradientStage(self._free_running_loss, ("network",), lr_scale=0.5)
         if not self.adversary:
             return stages
-        warm_up = Descent(self._adversarial_loss, ("critic",), share=0.1, pace=0.5, judged=False)
-        contest = Descent(
-            self._adversarial_loss, ("critic", "network"), 0.5, pace=0.5, judged=False, paces=(1.0, self.generator_pace)
-        )
-        return *stages, warm_up, contest
+        warm_up = GradientStage(self._adversarial_loss, ("critic",), 0.1, lr_scale=0.5, early_stopping=False)
+        scales = 1.0, self.generator_lr_scale
+        adversarial = replace(warm_up, trainable=("critic", "network"), share=0.5, group_lr_scales=scales)
+        return *stages, warm_up, adversarial
 
     @in_own_precision
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
@@ -159,18 +181,18 @@ class NAOMI(MixedPrecision):
 
         def head(level: Array, earlier: Array, later: Array, left: Neighbour, right: Neighbour, row: Row) -> Any:
             step, features, covariates, noise, truth = row
-            line, unit, cues = jnp.zeros_like(noise), jnp.ones_like(noise), list[Array]()
+            line, unit, hints = jnp.zeros_like(noise), jnp.ones_like(noise), list[Array]()
             if self.anchored:
-                line, unit, cues = _bridge(left, right._replace(found=right.found & self.looks_ahead), step_size)
+                line, unit, hints = _bridge(left, right._replace(found=right.found & self.looks_ahead), step_size)
             if recalled:
                 bends = recalled.bends(step, left, right)
                 offsets = recalled.mean[:, step] - line - bends
-                cues += [
+                hints += [
                     *jnp.arcsinh(bends / unit),
                     *jnp.arcsinh(offsets / unit),
                     *jnp.log(recalled.spread[:, step]) / 2,
                 ]
-            inputs = jnp.concatenate([earlier, later * self.looks_ahead, features, covariates, *cues])
+            inputs = jnp.concatenate([earlier, later * self.looks_ahead, features, covariates, *hints])
             output = network.apply_head(weights["heads"], level, inputs).reshape(-1, len(noise))
             if recalled:
                 line += ((1 / len(bends) + output[1 : 1 + len(bends)]) * bends).sum(axis=0)
@@ -211,15 +233,15 @@ class NAOMI(MixedPrecision):
     def _adversarial_loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
         """Both players' losses at once. Each holds the other still, so one gradient serves both."""
 
-        def judge(critic: Params, values: Array) -> Array:
-            logits: Any = Critic(self.width).apply({"params": critic}, values, params["step_size"])
+        def score(critic: Params, values: Array) -> Array:
+            logits = apply(Critic(self.width), critic, values, params["step_size"])
             return logits.mean(keepdims=True) if self.adversary == "sequence" else logits
 
         fake, still = self._decode(params, key, window)[0], jax.lax.stop_gradient
-        critic = jax.nn.softplus(-judge(params["critic"], window.truth)) + jax.nn.softplus(
-            judge(params["critic"], still(fake))
+        critic = jax.nn.softplus(-score(params["critic"], window.truth)) + jax.nn.softplus(
+            score(params["critic"], still(fake))
         )
-        fooling = judge(still(params["critic"]), fake)
+        fooling = score(still(params["critic"]), fake)
         generator = jax.nn.softplus(-fooling) * (fooling.mean() < _FOOLED)
         return (critic + generator).mean() * (window.observed | window.scored).all()
 

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tsdiff_jax.models.contract import Params
-from tsdiff_jax.nn import gru_update, product
+from tsdiff_jax.models.protocols import Params
+from tsdiff_jax.nn import gru_scan, gru_step, product
 from tsdiff_jax.nn.layers import symmetric_uniform
 
 
@@ -24,19 +24,17 @@ def advance(stack: Params, states: Array, inputs: Array) -> Array:
     advanced: list[Array] = []
     for layer, (state, kernel, biases) in enumerate(zip(states, stack["state"], stack["biases"], strict=True)):
         driven = _times(advanced[-1], stack["between"][layer - 1]) if layer else _times(inputs, stack["input"])
-        advanced.append(gru_update(state, driven + biases[0], _times(state, kernel) + biases[1]))
+        advanced.append(gru_step(state, driven + biases[0], kernel, biases[1]))
     return jnp.stack(advanced)
 
 
 def read(stack: Params, inputs: Array, live: Array, *, reverse: bool = False) -> Array:
     """Return the states after each step, `(time, layer, width)`. They stand still where it is not `live`."""
-
-    def step(states: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-        states = jnp.where(row[1], advance(stack, states, row[0]), states)
-        return states, states
-
-    start = jnp.zeros_like(inputs, shape=stack["state"].shape[:2])
-    return jax.lax.scan(step, start, (inputs, live), reverse=reverse)[1]
+    layers: list[Array] = []
+    for layer, (kernel, biases) in enumerate(zip(stack["state"], stack["biases"], strict=True)):
+        driven = _times(layers[-1], stack["between"][layer - 1]) if layer else _times(inputs, stack["input"])
+        layers.append(gru_scan(driven + biases[0], live, kernel, biases[1], reverse=reverse))
+    return jnp.stack(layers, axis=1)
 
 
 def init_heads(key: Array, count: int, inputs: int, width: int, outputs: int) -> Params:
@@ -55,4 +53,4 @@ def apply_head(heads: Params, number: Any, inputs: Array) -> Array:
 
 
 def _times(vector: Array, kernel: Array, *, exact: bool = False) -> Array:
-    return product("i,io->o", vector, kernel, exact=exact)
+    return product("...i,io->...o", vector, kernel, exact=exact)

@@ -1,6 +1,7 @@
 """The default forecaster."""
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,18 +10,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tsdiff_jax import parallel
 from tsdiff_jax.diffusion import Sampler
-from tsdiff_jax.models.contract import ClosedForm, Footprint, Params, Stage
+from tsdiff_jax.models.first_stages.forecast.bijector import colour, stretch_along
+from tsdiff_jax.models.first_stages.forecast.stage import LearnedForecast
 from tsdiff_jax.models.inputs import check_horizon
-from tsdiff_jax.models.residual.forecast_guess import colour, stretch_along
-from tsdiff_jax.models.residual.forecast_stage import LearnedForecast
-from tsdiff_jax.models.residual.model import NORMAL_SIZE, Residual, View, typical_size
+from tsdiff_jax.models.protocols import Footprint, Params
+from tsdiff_jax.models.recipes import DataStats, Recipe, batch_for
+from tsdiff_jax.models.residual.model import Residual, View
 from tsdiff_jax.models.residual.network import neighbours
+from tsdiff_jax.models.settings import Settings
+from tsdiff_jax.models.stages import ClosedFormStage, Stage
 from tsdiff_jax.series import Window
+from tsdiff_jax.stats.calibration import relative_spread
 
 # For the mean and for the rest. Training holds few totals, and the network partly learns them by heart.
 _STRETCHES = (1.0, 1.5), (0.85, 1.5)
+_LONGEST_HISTORY = 10_080  # a week of minutes
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,28 @@ class ResidualForecaster(Residual):
     width: int = 32
     cells: int = 8_000_000
 
+    jobs = ("forecast",)
     fixed_block = True
+
+    @classmethod
+    def recipe(cls, data: DataStats) -> Recipe:
+        """Return a model that reads four weeks of hours or a week of finer steps, and two of its longest season."""
+        horizon, cycles = (
+            data.horizon,
+            [(28 if data.cycle <= 24 else 7) * data.cycle, *(2 * one for one in data.seasons)],
+        )
+        history = data.history(max(96, min(4 * horizon, 2048), *(one for one in cycles if one <= _LONGEST_HISTORY)))
+        seasons = tuple(season for season in data.seasons if season < history)
+        cases = data.rows / horizon  # forecasts that share no error
+        # Enough windows to cover the rows, within a budget for the cells of their horizons and for all of their cells.
+        windows = min(max(data.rows // 4, 256), 4096, 400_000 // (horizon * data.channels) + 32)
+        cells = min(windows * (history + horizon) * data.channels, 16_000_000)
+        first_stage = LearnedForecast(horizon, history, seasons, data.rows, cells)
+        # With few cases there is nothing to hold out, and so no way to tell learning from memorising.
+        updates = data.updates(4000) if cases >= 20 and data.rows >= 200 else 0
+        batch = batch_for(256 * 24, data.channels * max(horizon, 24), most=128)
+        settings = Settings(updates, batch, 2e-3, 0.1, validation_windows=int(np.clip(14 * batch, 64, 512)), patience=5)
+        return Recipe(cls(first_stage, cells=cells, widening=math.sqrt(1 + 5 / cases)), history + horizon, settings)
 
     @property
     def horizon(self) -> int:
@@ -47,7 +73,7 @@ class ResidualForecaster(Residual):
             *self._calibration(),
             *self.first_stage.last_stages(),
             self._denoising(),
-            ClosedForm(self._match_draws, self.cells // 4, "all"),
+            ClosedFormStage(self._match_draws, self.cells // 4, "all", self._real_and_drawn),
         )
 
     def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
@@ -72,21 +98,21 @@ class ResidualForecaster(Residual):
         return own, terms, lambda terms: terms[..., 0] + 0.3 * pull_back(terms[..., 1:].sum(axis=-1))[0]
 
     def _real_and_drawn(self, params: Params, window: Window, number: Array) -> tuple[Array, ...]:
-        guess: Any = self._guess(params, window)
+        guess: Any = self.guess(params, window).inner
         key, scored = jax.random.key(number), window.scored[-self.horizon :]
         paths = self.first_stage.truth(params, key, window), self.sample(params | {"widening": 1.0}, key, window)
         errors = (jnp.where(scored, guess.marginals.encode(path[-self.horizon :]), 0) for path in paths)
         return *errors, guess.weight * scored
 
-    def _match_draws(self, params: Params, windows: Window) -> Params:
+    def _match_draws(self, params: Params, errors: tuple[np.ndarray, ...]) -> Params:
         """A small denoiser in few steps misses some of the spread, most of all that of a total. Put it back."""
-        real, drawn, weight = parallel.map_windows(self._real_and_drawn, params, windows)
+        real, drawn, weight = errors
         stretch = np.ones((2, 2), np.float32)
         for axis in (1, 0):
             for part, alone in enumerate(np.eye(2, dtype=np.float32)):
-                sizes = [typical_size(stretch_along(axis, own, weight, alone), weight) or 1 for own in (real, drawn)]
+                sizes = [relative_spread(stretch_along(axis, own, weight, alone), weight) or 1 for own in (real, drawn)]
                 stretch[axis, part] = np.clip(sizes[0] / sizes[1], *_STRETCHES[part])
             drawn = stretch_along(axis, drawn, weight, stretch[axis])
         # Errors in training can be too small, so they may reshape the draws but not narrow each cell's law.
-        stretch[0] *= max(NORMAL_SIZE / (typical_size(drawn, weight) or NORMAL_SIZE), 1)
+        stretch[0] *= max(1 / (relative_spread(drawn, weight) or 1), 1)
         return params | {"first_stage": params["first_stage"] | {"stretch": stretch}}

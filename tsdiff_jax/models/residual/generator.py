@@ -1,7 +1,7 @@
 """The default generator: a Gaussian copula, and diffusion on the noise that drives it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -9,16 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tsdiff_jax import diffusion, parallel
+from tsdiff_jax import diffusion
 from tsdiff_jax.diffusion import Level, Network, Process, Sampler
-from tsdiff_jax.models.contract import ClosedForm, Footprint, Params, Stage
+from tsdiff_jax.models.first_stages.copula import Copula, generator_recipe
 from tsdiff_jax.models.inputs import covariate_features
-from tsdiff_jax.models.residual.copula import Copula
+from tsdiff_jax.models.protocols import Footprint, Params
+from tsdiff_jax.models.recipes import DataStats, Job, Recipe, batch_for
+from tsdiff_jax.models.settings import Settings
+from tsdiff_jax.models.stages import ClosedFormStage, Stage
 from tsdiff_jax.models.whole_window import WholeWindowDiffusion
-from tsdiff_jax.nn import MLP, Dense, LevelEmbedding, layer_norm, smooth_level_codes, to_activation
+from tsdiff_jax.nn import MLP, Dense, TimestepEmbedding, apply, init, init_with_output, layer_norm, to_activation
 from tsdiff_jax.series import Window
-
-_LEVEL_WIDTH = 32
 
 
 class StepDenoiser(nn.Module):
@@ -69,17 +70,26 @@ class ResidualGenerator(WholeWindowDiffusion):
     first_stage: Copula = Copula()
     process: Process = Process()
 
+    jobs: ClassVar[tuple[Job, ...]] = ("generate",)
+
+    @classmethod
+    def recipe(cls, data: DataStats) -> Recipe:
+        """Return a model whose denoiser is about three times as wide as the table."""
+        length, model = data.window(data.length), cls(int(np.clip(3 * data.channels, 48, 128)))
+        return generator_recipe(lambda _: Recipe(model, length, Settings(6000, batch_for(1536, length), 4e-3)), data)
+
     def init(self, key: Array, window: Window) -> Params:
         keys = jax.random.split(key, 3)
-        biases, level = self._level_embedding().init_with_output(keys[0], self._level_codes())
-        denoiser = StepDenoiser(self.width).init(keys[1], window.shown, window.shown, _side(window), biases[0])
-        network = {"level": level["params"], "denoiser": denoiser["params"]}
-        return self.init_first_stage(keys[2], window) | {"network": network}
+        biases, level = init_with_output(self._embedding(), keys[0])
+        denoiser = init(StepDenoiser(self.width), keys[1], window.shown, window.shown, _side(window), biases[0])
+        return self.init_first_stage(keys[2], window) | {"network": {"level": level, "denoiser": denoiser}}
 
     def stages(self) -> tuple[Stage, ...]:
-        return *super().stages(), ClosedForm(self._match_draws, min(self.first_stage.cells, 4_000_000))
+        # The few cells that set a window's level count for little in the loss, and ties fit no normal distribution.
+        cells = min(self.first_stage.cells, 4_000_000)
+        return *super().stages(), ClosedFormStage(self.first_stage.match_draws, cells, prepare=self._draw)
 
-    def learned_cells(self, window: Window) -> Array:
+    def loss_mask(self, window: Window) -> Array:
         return window.scored & (window.observed | window.scored).all()
 
     def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
@@ -89,31 +99,24 @@ class ResidualGenerator(WholeWindowDiffusion):
         activation = 4 * self.width * len(window.values)
         return Footprint(activation, activation, sharing=32, training_sharing=32)
 
-    def _match_draws(self, params: Params, windows: Window) -> Params:
-        """The few cells that set a window's level count for little in the loss, and ties fit no normal law."""
-        blank = windows.replace(observed=np.zeros_like(windows.observed), target=np.ones_like(windows.target))
-        return self.first_stage.match_draws(params, parallel.map_windows(self._draw, params, blank))
-
     def _draw(self, params: Params, window: Window, number: Array) -> Array:
-        return self.sample(params, jax.random.key(number), window)
+        blank = window.replace(observed=jnp.zeros_like(window.observed), target=jnp.ones_like(window.target))
+        return self.sample(params, jax.random.key(number), blank)
 
     def network(self, params: Params, window: Window, guess: Any) -> Network:
         weights, side = params["network"], _side(window)
-        biases: Any = self._level_embedding().apply({"params": weights["level"]}, self._level_codes())
+        biases = apply(self._embedding(), weights["level"])
 
         def network(noisy: Array, level: Level) -> Any:
             path, pull_back = jax.vjp(guess.scores, noisy)
             inputs = jnp.where(window.observed, guess.opening.clip(-6, 6), noisy), path, side, biases[level.number]
-            outputs: Any = StepDenoiser(self.width).apply({"params": weights["denoiser"]}, *inputs)
+            outputs = apply(StepDenoiser(self.width), weights["denoiser"], *inputs)
             return outputs[0] + level.noise * pull_back(outputs[1])[0] / len(noisy) ** 0.5
 
         return network
 
-    def _level_codes(self) -> Array:
-        return smooth_level_codes(self.process.schedule.num_levels, _LEVEL_WIDTH)
-
-    def _level_embedding(self) -> LevelEmbedding:
-        return LevelEmbedding(2 * _LEVEL_WIDTH, 2 * self.blocks, self.width)
+    def _embedding(self) -> TimestepEmbedding:
+        return TimestepEmbedding(self.process.schedule.num_levels, 64, 2 * self.blocks, self.width)
 
 
 def _side(window: Window) -> Array:

@@ -6,7 +6,7 @@ from jax import Array
 
 from tsdiff_jax.nn import Dense, to_activation
 
-LEVEL_PLACES = 3
+LEVEL_BIASES = 3
 
 
 class Condition(nn.Module):

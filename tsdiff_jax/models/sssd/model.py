@@ -1,7 +1,7 @@
 """SSSD: diffusion with structured state spaces (Lopez Alcaraz and Strodthoff 2022, arXiv:2208.09399)."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -11,21 +11,27 @@ from jax import Array
 from tsdiff_jax import diffusion, parallel
 from tsdiff_jax.diffusion import Level, Network, Process
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.models.contract import Footprint, Params
-from tsdiff_jax.models.first_stage import FirstStage, Interpolation, Standardiser
+from tsdiff_jax.models.first_stages.base import FirstStage, Standardiser
+from tsdiff_jax.models.first_stages.copula import generator_recipe
+from tsdiff_jax.models.first_stages.echo import first_stage_for
+from tsdiff_jax.models.first_stages.interpolation import Interpolation
 from tsdiff_jax.models.inputs import covariate_features
+from tsdiff_jax.models.protocols import Footprint, Params
+from tsdiff_jax.models.recipes import DataStats, Job, Recipe, batch_for
+from tsdiff_jax.models.settings import Settings
 from tsdiff_jax.models.sssd.network import NORMALISED, Block, Head
 from tsdiff_jax.models.whole_window import WholeWindowDiffusion
 from tsdiff_jax.nn import (
     S4,
     Dense,
     Filter,
-    LevelEmbedding,
+    TimestepEmbedding,
     add_gains,
+    apply,
     fold_gains,
+    init,
     keep_precision,
     round_weights,
-    smooth_level_codes,
     to_activation,
 )
 from tsdiff_jax.series import Window
@@ -35,7 +41,7 @@ from tsdiff_jax.series import Window
 class SSSD(WholeWindowDiffusion):
     """Draws a window's target cells with a stack of gated blocks whose S4 layers see all of it.
 
-    The defaults are a small network. `SSSD.paper` is the published one, and `state_size=None` gives DiffWave.
+    The defaults are a small network. `SSSD.paper` is the published one, and `state_size=None` gives `DiffWave`.
 
     Args:
         channels: checked against the window if given.
@@ -63,6 +69,8 @@ class SSSD(WholeWindowDiffusion):
     rematerialise: bool = False
     process: Process = Process()
 
+    jobs: ClassVar[tuple[Job, ...]] = ("forecast", "impute", "generate")
+
     def __post_init__(self) -> None:
         if self.first_stage and self.whole_window:
             raise InputError("A first stage leaves no residual in observed cells, so whole_window needs it to be None.")
@@ -80,6 +88,19 @@ class SSSD(WholeWindowDiffusion):
         }
         return cls(channels, **published | changes)
 
+    @classmethod
+    def recipe(cls, data: DataStats) -> Recipe:
+        """Return a small model that sees four cycles."""
+        if data.job == "generate":
+            return generator_recipe(cls.recipe, data)
+        length = data.window(
+            int(np.clip(4 * max(data.cycle, data.horizon), *((48, 1024) if data.horizon else (96, 512))))
+        )
+        model = cls(width=int(np.clip(2 * data.channels, 48, 128)), first_stage=first_stage_for(length))
+        if not model.state_size:  # enough doublings of the dilation to see across the window
+            model = replace(model, blocks=max(length // 2, 4).bit_length())
+        return Recipe(model, length, Settings(data.updates(2000), batch_for(1600, length, 32), validation_windows=64))
+
     def init(self, key: Array, window: Window) -> Params:
         keys = jax.random.split(key, 6)
         params = self.init_first_stage(keys[0], window, self.channels)
@@ -88,18 +109,18 @@ class SSSD(WholeWindowDiffusion):
         x = jnp.zeros((self.width, 1, steps))
         filters = (Filter.zeros(2 * self.width, length=steps),) * 2 if self.state_size else None
         inputs = x, jnp.zeros_like(condition), window.live, x[:, 0, 0], jnp.ones((), int), filters
-        blocks = jax.vmap(lambda key: Block(1).init(key, *inputs)["params"])(jax.random.split(keys[1], self.blocks))
+        blocks = jax.vmap(lambda key: init(Block(1), key, *inputs))(jax.random.split(keys[1], self.blocks))
         network = {
-            "input": self._input().init(keys[2], window.shown.T)["params"],
-            "level": self._level_embedding().init(keys[3], self._level_codes())["params"],
+            "input": init(self._input(), keys[2], window.shown.T),
+            "level": init(self._embedding(), keys[3]),
             "blocks": add_gains(blocks, NORMALISED),
-            "head": add_gains(Head(channels).init(keys[4], x)["params"], ["hidden"]),
+            "head": add_gains(init(Head(channels), keys[4], x), ["hidden"]),
         }
         if self.state_size:
             network["filters"] = self._filter().init_stack(keys[5], 2 * self.blocks)["params"]
         return params | {"network": add_gains(network, ["input"])}
 
-    def learned_cells(self, window: Window) -> Array:
+    def loss_mask(self, window: Window) -> Array:
         return window.scored | (window.observed & self.whole_window)
 
     def footprint(self, window: Window) -> Footprint:
@@ -109,7 +130,7 @@ class SSSD(WholeWindowDiffusion):
 
     def network(self, params: Params, window: Window, guess: Standardiser) -> Network:
         weights, steps = fold_gains(params["network"]), len(window.values)
-        biases: Any = self._level_embedding().apply({"params": weights["level"]}, self._level_codes())
+        biases = apply(self._embedding(), weights["level"])
         filters = None
         if self.state_size:
             stacked = self._filter().filters(weights["filters"], steps)
@@ -136,11 +157,11 @@ class SSSD(WholeWindowDiffusion):
             outputs: Any = Block(int(dilations.max())).apply({"params": row[0]}, carry[0], condition, live, *row[1:])
             return (outputs[0], carry[1] + outputs[1]), None
 
-        projected: Any = self._input().apply({"params": first}, jnp.moveaxis(noisy, -1, 0))
+        projected = apply(self._input(), first, jnp.moveaxis(noisy, -1, 0))
         start = to_activation(jax.nn.relu(projected)), to_activation(jnp.zeros_like(projected))
         block = jax.checkpoint(run_block) if self.rematerialise else run_block
         (_, skips), _ = jax.lax.scan(block, start, (blocks, biases, dilations, filters))
-        output: Any = Head(channels).apply({"params": head}, skips * self.blocks**-0.5)
+        output = apply(Head(channels), head, skips * self.blocks**-0.5)
         return jnp.moveaxis(output, 0, -1)
 
     def _input(self) -> Dense:
@@ -155,8 +176,13 @@ class SSSD(WholeWindowDiffusion):
     def _filter(self) -> S4:
         return S4(2 * self.width, self.state_size or 0, diagonal=self.diagonal)
 
-    def _level_codes(self) -> Array:
-        return smooth_level_codes(self.process.schedule.num_levels, self.level_width)
+    def _embedding(self) -> TimestepEmbedding:
+        levels = self.process.schedule.num_levels
+        return TimestepEmbedding(levels, 4 * self.level_width, self.blocks, self.width, self.level_width)
 
-    def _level_embedding(self) -> LevelEmbedding:
-        return LevelEmbedding(4 * self.level_width, self.blocks, self.width)
+
+@dataclass(frozen=True)
+class DiffWave(SSSD):
+    """`SSSD` with dilated convolutions in place of its S4 layers (Kong et al. 2021, arXiv:2009.09761)."""
+
+    state_size: int | None = None

@@ -1,7 +1,7 @@
 """What both TimeGrad models share: scaling a window, its lagged inputs, and the encoder that reads them."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +10,14 @@ from jax import Array
 
 from tsdiff_jax.diffusion import Process
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.models.contract import ClosedForm, Descent, Params, Stage
-from tsdiff_jax.models.first_stage import Guess, step_variance
+from tsdiff_jax.models.first_stages.base import LocationScale, step_variance
 from tsdiff_jax.models.inputs import check_horizon, check_inputs, covariate_features, last_steps, record_inputs
 from tsdiff_jax.models.precision import MixedPrecision
-from tsdiff_jax.nn import EncoderKind, StepEncoder
+from tsdiff_jax.models.protocols import Params
+from tsdiff_jax.models.recipes import DataStats, Job, Recipe, batch_for
+from tsdiff_jax.models.settings import Settings
+from tsdiff_jax.models.stages import ClosedFormStage, GradientStage, Stage
+from tsdiff_jax.nn import EncoderKind, StepEncoder, TimestepEmbedding, apply
 from tsdiff_jax.series import Window, last_observed
 
 _USUAL_SHARE = 0.25  # of the training data's volatility in a window's, so that a calm context does not look certain
@@ -23,7 +26,7 @@ _USUAL_SHARE = 0.25  # of the training data's volatility in a window's, so that 
 class History(NamedTuple):
     """A window made ready for the encoder, padded in front to `history + horizon` steps."""
 
-    scaling: Guess  # per channel
+    scaling: LocationScale  # per channel
     step_size: Array  # a typical change, in scaled units
     values: Array  # scaled, with each gap holding the last value before it
     present: Array
@@ -61,6 +64,23 @@ class RecurrentForecaster(MixedPrecision):
     mark_gaps: bool = True
     process: Process = Process()
 
+    jobs: ClassVar[tuple[Job, ...]] = ("forecast", "generate")
+    most_updates: ClassVar[int] = 2000
+
+    @classmethod
+    def recipe(cls, data: DataStats) -> Recipe:
+        """Return a small model whose lags reach back to each season that the data has room for."""
+        if data.job == "generate":  # with no history there is nothing to take a scale from
+            length = data.window(data.length)
+            model = cls(horizon=length, context=min(length // 2, 24), scaling="none")
+        else:
+            room = data.history(data.longest)
+            context = data.context or max(min(max(data.horizon, data.cycle), 48, room // 2), 1)
+            lags = {1, 2, *(lag for season in data.seasons for lag in (season, season + 1) if lag + context <= room)}
+            model = cls(horizon=data.horizon, context=context, lags=tuple(sorted(lags)))
+        batch = batch_for(5400, model.horizon * data.channels, most=32)
+        return Recipe(model, model.history + model.horizon, Settings(data.updates(cls.most_updates), batch))
+
     def __post_init__(self) -> None:
         object.__setattr__(self, "lags", tuple(self.lags))
         if not self.lags or min(self.horizon, self._context, *self.lags) < 1:
@@ -84,7 +104,7 @@ class RecurrentForecaster(MixedPrecision):
         raise NotImplementedError
 
     def stages(self) -> tuple[Stage, ...]:
-        return ClosedForm(self._fit_volatility), Descent(self.loss, moves=("network",))
+        return ClosedFormStage(self._fit_volatility), GradientStage(self.loss, ("network",))
 
     def _fit_volatility(self, params: Params, windows: Window) -> Params:
         return params | {"step_variance": step_variance(windows)}
@@ -123,21 +143,21 @@ class RecurrentForecaster(MixedPrecision):
         filled = jnp.where(latest.found, scaling.encode(latest.value), 0)
         return History(scaling, step_size, filled, present, covariates)
 
-    def _scale(self, values: Array, present: Array, usual_step_variance: Array) -> tuple[Guess, Array]:
+    def _scale(self, values: Array, present: Array, usual_step_variance: Array) -> tuple[LocationScale, Array]:
         def mean(terms: Array, mask: Array, otherwise: Array | float) -> Array:
             return jnp.where(mask.any(0), jnp.where(mask, terms, 0).sum(0) / jnp.maximum(mask.sum(0), 1), otherwise)
 
         zeros, ones = jnp.zeros_like(values[0]), jnp.ones_like(values[0])
         if self.scaling == "none":
-            return Guess(zeros, ones), ones
+            return LocationScale(zeros, ones), ones
         if self.scaling == "mean":
             magnitude = mean(jnp.abs(values), present, 0.0)
-            return Guess(zeros, jnp.where(magnitude > 0, magnitude, 1)), ones
+            return LocationScale(zeros, jnp.where(magnitude > 0, magnitude, 1)), ones
         level = mean(values, present, values[-1])
         recent = mean(jnp.diff(values, axis=0) ** 2, present[1:] & present[:-1], usual_step_variance)
         step = (1 - _USUAL_SHARE) * recent + _USUAL_SHARE * usual_step_variance
         variance = mean((values - level) ** 2, present, 1.0) + step
-        return Guess(level, jnp.sqrt(variance)), jnp.sqrt(step / variance)
+        return LocationScale(level, jnp.sqrt(variance)), jnp.sqrt(step / variance)
 
     def _lagged(self, history: History, step: Array | int) -> Array:
         """Return each series' lagged values (and gap flags) for one step: `(series, feature)`."""
@@ -157,8 +177,10 @@ class RecurrentForecaster(MixedPrecision):
         return self._encoder().start(history.values, self._context + self.horizon)
 
     def _advance(self, params: Params, state: Any, inputs: Array, dropout_key: Array | None = None) -> tuple[Any, Any]:
-        rngs = None if dropout_key is None else {"dropout": dropout_key}
-        return self._encoder().apply({"params": params["network"]["encoder"]}, state, inputs, rngs=rngs)
+        return apply(self._encoder(), params["network"]["encoder"], state, inputs, dropout_key=dropout_key)
+
+    def _embedding(self, blocks: int, width: int) -> TimestepEmbedding:
+        return TimestepEmbedding(self.process.schedule.num_levels, 64, blocks, width)
 
     def _encode(
         self, params: Params, history: History, stop: int, dropout_key: Array | None = None

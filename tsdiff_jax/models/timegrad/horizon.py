@@ -10,15 +10,13 @@ from jax import Array
 
 from tsdiff_jax import diffusion
 from tsdiff_jax.diffusion import Denoiser, Level, Network, Sampler
-from tsdiff_jax.models.contract import Footprint, Params
-from tsdiff_jax.models.first_stage import Guess
+from tsdiff_jax.models.first_stages.base import LocationScale
 from tsdiff_jax.models.inputs import check_horizon, place_horizon
 from tsdiff_jax.models.precision import in_own_precision
+from tsdiff_jax.models.protocols import Footprint, Params
 from tsdiff_jax.models.timegrad.history import History, RecurrentForecaster
-from tsdiff_jax.nn import Dense, LevelEmbedding, layer_norm, smooth_level_codes
+from tsdiff_jax.nn import Dense, apply, layer_norm
 from tsdiff_jax.series import Window
-
-_LEVEL_CODE_WIDTH = 32
 
 
 class HorizonMLP(nn.Module):
@@ -51,13 +49,14 @@ class TimeGradHorizon(RecurrentForecaster):
     width: int = 256
     blocks: int = 2
 
+    most_updates = 3000
+
     def init(self, key: Array, window: Window) -> Params:
         keys = jax.random.split(key, 4)
         params, history, encoded = self._init_history(keys[0], window)
-        params["level_codes"] = smooth_level_codes(self.process.schedule.num_levels, _LEVEL_CODE_WIDTH)
         block, biases = history.values[-self.horizon :], jnp.zeros((self.blocks, self.width))
         parts = {
-            "level": self._level_embedding().init(keys[1], params["level_codes"]),
+            "level": self._embedding(self.blocks, self.width).init(keys[1]),
             "condition": self._projection().init(keys[2], self._context_features(history, encoded)),
             "denoiser": HorizonMLP(self.width).init(keys[3], block, biases),
         }
@@ -91,9 +90,9 @@ class TimeGradHorizon(RecurrentForecaster):
         block_bytes = 4 * max(self.width, self.horizon * window.values.shape[1])
         return Footprint(block_bytes, block_bytes)
 
-    def _guess(self, history: History) -> Guess:
+    def _guess(self, history: History) -> LocationScale:
         last = history.values[self.history - 1]
-        return Guess(last if self.scaling == "change" else jnp.zeros_like(last), jnp.ones_like(last))
+        return LocationScale(last if self.scaling == "change" else jnp.zeros_like(last), jnp.ones_like(last))
 
     def _context_features(self, history: History, encoded: Array) -> Array:
         return jnp.concatenate([encoded, history.covariates[-self.horizon :].ravel()])
@@ -101,21 +100,14 @@ class TimeGradHorizon(RecurrentForecaster):
     def _network(self, params: Params, history: History, dropout_key: Array | None = None) -> Network:
         weights = params["network"]
         _, encoded = self._encode(params, history, self.history + 1, dropout_key)
-        condition: Any = self._projection().apply(
-            {"params": weights["condition"]}, self._context_features(history, encoded[-1])
-        )
-        biases: Any = self._level_embedding().apply(
-            {"params": weights["level"]}, jax.lax.stop_gradient(params["level_codes"])
-        )
+        condition = apply(self._projection(), weights["condition"], self._context_features(history, encoded[-1]))
+        biases = apply(self._embedding(self.blocks, self.width), weights["level"])
 
         def network(noisy: Array, level: Level) -> Any:
             bias = biases[level.number] + condition.reshape(self.blocks, self.width)
-            return HorizonMLP(self.width).apply({"params": weights["denoiser"]}, noisy, bias)
+            return apply(HorizonMLP(self.width), weights["denoiser"], noisy, bias)
 
         return network
 
     def _projection(self) -> Dense:
         return Dense(self.blocks * self.width)
-
-    def _level_embedding(self) -> LevelEmbedding:
-        return LevelEmbedding(64, self.blocks, self.width)

@@ -10,17 +10,16 @@ from jax import Array
 
 from tsdiff_jax import diffusion, parallel
 from tsdiff_jax.diffusion import Denoiser, Level, Process, Sampler
-from tsdiff_jax.models.contract import Footprint, Params
-from tsdiff_jax.models.first_stage import Guess
+from tsdiff_jax.models.first_stages.base import LocationScale
 from tsdiff_jax.models.inputs import check_horizon, place_horizon
 from tsdiff_jax.models.precision import in_own_precision
+from tsdiff_jax.models.protocols import Footprint, Params
 from tsdiff_jax.models.timegrad.history import History, RecurrentForecaster
 from tsdiff_jax.models.timegrad.network import SeriesConvolutions, Upsampler
-from tsdiff_jax.nn import LevelEmbedding, keep_precision, level_codes, smooth_level_codes
+from tsdiff_jax.nn import apply, init, keep_precision, smooth_timestep_features, timestep_features
 from tsdiff_jax.series import Window
 
 _LEVEL_CODE_WIDTH = 32
-_LEVEL_HIDDEN = 64
 
 
 @dataclass(frozen=True)
@@ -75,14 +74,14 @@ class TimeGrad(RecurrentForecaster):
         params, history, encoded = self._init_history(keys[0], window)
         network, levels = params["network"], self.process.schedule.num_levels
         params["level_codes"] = (
-            smooth_level_codes(levels, _LEVEL_CODE_WIDTH)
+            smooth_timestep_features(levels, _LEVEL_CODE_WIDTH)
             if self.smooth_level_code
-            else level_codes(levels, np.logspace(0, 4, _LEVEL_CODE_WIDTH // 2, endpoint=False))
+            else timestep_features(levels, np.logspace(0, 4, _LEVEL_CODE_WIDTH // 2, endpoint=False))
         )
-        network["level"] = self._level_embedding().init(keys[1], params["level_codes"])["params"]
-        network["upsampler"] = self._upsampler(history).init(keys[2], encoded)["params"]
+        network["level"] = init(self._embedding(self.blocks, self.width), keys[1], params["level_codes"])
+        network["upsampler"] = init(self._upsampler(history), keys[2], encoded)
         inputs = history.values[:1], self._condition(params, history, encoded, self.history)[None]
-        network["denoiser"] = self._convolutions().init(keys[3], *inputs, self._level_biases(params)[0])["params"]
+        network["denoiser"] = init(self._convolutions(), keys[3], *inputs, self._level_biases(params)[0])
         return params
 
     @in_own_precision
@@ -142,12 +141,12 @@ class TimeGrad(RecurrentForecaster):
         step_bytes = 4 * 3 * self.width * (window.values.shape[1] + 4)
         return Footprint(step_bytes, step_bytes * (self.horizon + self._context * self.score_context))
 
-    def _step_guess(self, history: History, step: Array | int) -> Guess:
+    def _step_guess(self, history: History, step: Array | int) -> LocationScale:
         previous = history.values[step - 1]
-        return Guess(previous if self.scaling == "change" else jnp.zeros_like(previous), history.step_size)
+        return LocationScale(previous if self.scaling == "change" else jnp.zeros_like(previous), history.step_size)
 
     def _condition(self, params: Params, history: History, encoded: Array, step: Array | int) -> Array:
-        shared: Any = self._upsampler(history).apply({"params": params["network"]["upsampler"]}, encoded)
+        shared = apply(self._upsampler(history), params["network"]["upsampler"], encoded)
         return jnp.concatenate([shared, self._lagged(history, step)], axis=1) if self.local_lags else shared
 
     def _step_denoiser(self, params: Params, biases: Array, condition: Array) -> Denoiser:
@@ -160,14 +159,10 @@ class TimeGrad(RecurrentForecaster):
 
     def _convolve(self, shared: tuple[Params, Array], rows: tuple[Array, Array]) -> Any:
         weights, biases = shared
-        return self._convolutions().apply({"params": weights}, *rows, biases)
+        return apply(self._convolutions(), weights, *rows, biases)
 
     def _level_biases(self, params: Params) -> Any:
-        codes = jax.lax.stop_gradient(params["level_codes"])
-        return self._level_embedding().apply({"params": params["network"]["level"]}, codes)
-
-    def _level_embedding(self) -> LevelEmbedding:
-        return LevelEmbedding(_LEVEL_HIDDEN, self.blocks, self.width)
+        return apply(self._embedding(self.blocks, self.width), params["network"]["level"], params["level_codes"])
 
     def _upsampler(self, history: History) -> Upsampler:
         return Upsampler(self.condition_width, history.values.shape[1], self.condition_features)

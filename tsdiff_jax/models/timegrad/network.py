@@ -15,7 +15,7 @@ from tsdiff_jax.nn import (
     merge_residual,
     to_activation,
 )
-from tsdiff_jax.nn.layers import Start
+from tsdiff_jax.nn.layers import InitializerName
 
 _WRAP = 2  # series repeated at each end, which the last two convolutions use up
 _LEAST_HIDDEN = 4  # the paper's series // 2 would squeeze a few series through one unit, or none
@@ -61,8 +61,8 @@ class SeriesConvolutions(nn.Module):
         def narrowing_taps(x: Array) -> Array:
             return jnp.concatenate([x[:, : -2 * rows], x[:, rows:-rows], x[:, 2 * rows :]])
 
-        def halves(start: Start, name: str) -> NarrowDense:
-            return NarrowDense(2 * self.width, start, parts=2, name=name)
+        def halves(initializer: InitializerName, name: str) -> NarrowDense:
+            return NarrowDense(2 * self.width, initializer, parts=2, name=name)
 
         (projected,) = NarrowDense(self.width, "he", exact=True, name="input")(flatten(noisy[..., None]))
         x, condition = to_activation(_leaky(projected)), flatten(condition)

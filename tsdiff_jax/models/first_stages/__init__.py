@@ -1,0 +1,1 @@
+"""First stages: cheap invertible maps from a window's targets to near-white noise, which diffusion then draws."""

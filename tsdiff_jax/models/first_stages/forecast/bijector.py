@@ -1,0 +1,94 @@
+"""The law of a forecast before diffusion: a skewed, heavy-tailed one for each cell, and their correlation."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tsdiff_jax.models.protocols import Params
+from tsdiff_jax.stats.correlation import matrix_power, pairwise_correlation, shrunk_correlation
+from tsdiff_jax.stats.marginals import Marginals
+
+_MOST_WHITENED_VARIANCE = 1.5
+
+
+class ForecastBijector(NamedTuple):
+    """Standardises the horizon: cell by cell, then over time, then across channels.
+
+    Channels share their modes over time, and each has its own `spectrum` of deviations in them.
+    """
+
+    marginals: Marginals
+    correlation: Params
+    features: Array
+    weight: Array  # of each cell's error as evidence
+    stretch: Array  # along time and along the channels: of the errors' mean, and of the rest
+
+    def encode(self, values: Array) -> Array:
+        modes, spectrum = self.correlation["modes"], self.correlation["spectrum"]
+        normal = self.marginals.encode(values[-len(modes) :])
+        for axis in (0, 1):
+            normal = stretch_along(axis, normal, self.weight, 1 / self.stretch[axis])
+        return modes @ (modes.T @ normal / spectrum) @ self.correlation["unmix"]
+
+    def decode(self, residual: Array) -> Array:
+        normal = colour(self.correlation, residual)
+        for axis in (1, 0):
+            normal = stretch_along(axis, normal, self.weight, self.stretch[axis])
+        return self.marginals.decode(normal)
+
+
+def stretch_along(axis: int, errors: Any, weight: Any, factors: Any) -> Any:
+    """Multiply the mean of `(..., lead, channel)` errors along an axis by one factor, and the rest by another."""
+    total, count = (part.sum(axis - 2, keepdims=True) for part in (errors * weight, weight))
+    mean = total / (count + 1e-12)
+    return factors[0] * mean + factors[1] * (errors - mean)
+
+
+def colour(correlation: Params, residual: Array) -> Array:
+    return correlation["modes"] @ (correlation["spectrum"] * (correlation["modes"].T @ residual @ correlation["mix"]))
+
+
+def cell_weight(spread: Any, typical_error: Any) -> Any:
+    """Cells that are nearly certain, such as solar power at night, say little about the others."""
+    return (spread / typical_error).clip(0, 2) ** 2
+
+
+def no_correlation(horizon: int, channels: int) -> Params:
+    same = jnp.eye(channels)
+    return {"modes": jnp.eye(horizon), "spectrum": jnp.ones((horizon, channels)), "mix": same, "unmix": same}
+
+
+def fit_correlation(normal: np.ndarray, weight: np.ndarray, effective_sample_size: float) -> Params:
+    """Fit the correlation of `(window, lead, channel)` errors, from `effective_sample_size` independent windows."""
+    _, horizon, channels = normal.shape
+    normal, weight = normal.astype(float), weight.astype(float)
+    over_time = pairwise_correlation(*(part.swapaxes(1, 2).reshape(-1, horizon) for part in (normal, weight)))
+    pooled, modes = np.linalg.eigh(
+        shrunk_correlation(over_time, np.clip(1 / (effective_sample_size * channels), 0.002, 0.2))
+    )
+    own = np.transpose(
+        [(modes * (pairwise_correlation(normal[..., c], weight[..., c]) @ modes)).sum(0) for c in range(channels)]
+    )
+    trust = min(effective_sample_size / (effective_sample_size + 10), 0.98)
+    variance = trust * np.maximum(own, 0) + (1 - trust) * pooled[:, None]
+    variance /= variance.mean(axis=0)
+    # Channels with unlike spectra end up less correlated than their mix, so the mix makes up for it.
+    overlap = np.sqrt(variance).T @ np.sqrt(variance) / horizon
+    at_once = pairwise_correlation(normal.reshape(-1, channels), weight.reshape(-1, channels))
+    across = shrunk_correlation(
+        np.clip(at_once / overlap, -1, 1), np.clip(channels / (4 * effective_sample_size), 0.002, 0.5)
+    )
+    # Slow errors are shared more than quick ones. Whitening must not blow the quick ones up for the denoiser.
+    sizes, directions = np.linalg.eigh(across)
+    quick = (modes.T @ normal[(weight > 0).all(axis=(1, 2))] / np.sqrt(variance)).reshape(-1, channels) @ directions
+    floor = (quick**2).sum(axis=0) / max(len(quick), 1) / _MOST_WHITENED_VARIANCE
+    across = shrunk_correlation((directions * np.maximum(sizes, floor)) @ directions.T, 0)
+    fitted = {
+        "modes": modes,
+        "spectrum": np.sqrt(variance),
+        "mix": matrix_power(across, 0.5),
+        "unmix": matrix_power(across, -0.5),
+    }
+    return {name: part.astype(np.float32) for name, part in fitted.items()}

@@ -1,0 +1,47 @@
+"""Measuring a table, for a model to size itself by."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tsdiff_jax import series
+from tsdiff_jax.errors import InputError
+from tsdiff_jax.models.recipes import DataStats, Job, Timing
+from tsdiff_jax.preprocessing.times import Horizon, future_times
+from tsdiff_jax.tables import Item, Schema
+from tsdiff_jax.tables.items import clock
+
+_LEAST_WINDOWS = 12
+
+
+def measure(job: Job, schema: Schema, items: Sequence[Item], horizon: Horizon, context: int | None) -> DataStats:
+    """Return the statistics of a table, or refuse one that is too short."""
+    gaps = [np.isnan(item.values) for item in items]
+    rows = np.array([(~gap.all(axis=1)).sum() for gap in gaps])
+    steps = int(bool(horizon) if schema.irregular else horizon)  # type: ignore[arg-type]
+    needed = max(steps, _LEAST_WINDOWS)
+    if np.maximum(rows - max(steps, 1), 0).sum() < needed:
+        purpose = f"for a horizon of {horizon}" if horizon else "to learn from"
+        raise InputError(
+            f"The history is too short {purpose}: the longest series has {rows.max()} rows with values, "
+            f"and {needed + max(steps, 1)} are needed."
+        )
+    longest = items[int(rows.argmax())]
+    if context and context > len(longest.index):
+        raise InputError(f"context is {context}, but the longest series has {len(longest.index)} steps.")
+    missing = float(sum(gap.sum() for gap in gaps) / sum(gap.size for gap in gaps))
+    sizes = len(schema.targets), _round_rows(int(rows.sum())), len(longest.index)
+    seasons, aligned = schema.seasons or series.find_seasons(longest.values), len({len(gap) for gap in gaps}) == 1
+    timing = _timing(schema, items, horizon) if schema.irregular else None
+    return DataStats(job, *sizes, missing, seasons, steps, context, aligned_items=len(items) * aligned, timing=timing)
+
+
+def _timing(schema: Schema, items: Sequence[Item], horizon: Horizon) -> Timing:
+    clocks, last = [np.cumsum(schema.time_deltas(item.index), dtype=float) for item in items], items[0].index[-1:]
+    ends = last.append(future_times(schema, items[0], horizon)) if horizon else last
+    return Timing(clocks, schema.origin is not None, float(np.ptp(clock(ends))))
+
+
+def _round_rows(rows: int) -> int:
+    """Round down by at most a ninth, so that a table with a few more rows gets the same, compiled, recipe."""
+    return rows if rows <= 256 else rows - rows % (1 << (rows.bit_length() - 4))

@@ -1,0 +1,94 @@
+"""Between an item in its own units and the standardised series that a model sees."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tsdiff_jax.preprocessing.limits import Limits
+from tsdiff_jax.preprocessing.returns import Returns
+from tsdiff_jax.series import Scaler, Series
+from tsdiff_jax.tables import Item
+from tsdiff_jax.tables.cells import as_key
+
+_COVARIATES = ("known", "past", "static")
+
+
+@dataclass(frozen=True)
+class Units:
+    """Each item's values have a scaler of their own. Covariates share one, so that items can be compared.
+
+    Attributes:
+        by_item: the scalers of the fitted items, by id.
+        shared: those of the covariates, and under "values" the one for items with too few values of their own.
+            Where most items have enough, such an item gets its own, shrunk towards theirs.
+        least_count: how many values that is. With None all items share it.
+        returns: the prices that a model sees as log returns.
+    """
+
+    by_item: dict[str, Scaler]
+    shared: dict[str, Scaler]
+    least_count: int | None
+    returns: Returns
+
+    @classmethod
+    def fit(cls, items: Sequence[Item], least_count: int | None, returns: Returns) -> "Units":
+        shared = {name: Scaler.fit(np.vstack([getattr(item, name) for item in items])) for name in _COVARIATES}
+        shared["values"] = Scaler.fit(np.vstack([returns.encode(item) for item in items]))
+        units = cls({}, shared, least_count, returns)
+        for _ in range(2):  # the second time, items with few values can borrow from the rest
+            units = replace(units, by_item={as_key(item.id): units._new_scaler(item) for item in items if least_count})
+        return units
+
+    def scaler(self, item: Item) -> Scaler:
+        """Return a fitted item's scaler, or make one for a new item from its own values."""
+        if self.least_count is None:
+            return self.shared["values"]
+        return self.by_item.get(as_key(item.id)) or self._new_scaler(item)
+
+    def _new_scaler(self, item: Item) -> Scaler:
+        """A model that learned from items in their own units would misread a short one in the shared units."""
+        values, shared, least = self.returns.encode(item), self.shared["values"], self.least_count or 0
+        scaler, count = Scaler.fit(values, fallback=shared, min_count=least), (~np.isnan(values)).sum(axis=0)
+        if not (self.by_item and (borrows := self._mostly_own & (count > 1) & (count < least)).any()):
+            return scaler
+        shrunk = Scaler.fit(values, fallback=shared).shrunk(count, self._all)
+        return Scaler(*np.where(borrows, astuple(shrunk), astuple(scaler)))
+
+    @functools.cached_property
+    def _all(self) -> Scaler:
+        return Scaler(*np.stack([(one.location, one.scale) for one in self.by_item.values()], axis=1))
+
+    @functools.cached_property
+    def _mostly_own(self) -> np.ndarray:
+        return (self._all.scale != self.shared["values"].scale).mean(axis=0) > 0.5
+
+    def decode(self, item: Item, draws: np.ndarray, before: Item) -> tuple[np.ndarray, Scaler | None]:
+        """Return a model's draws for the steps after `before` with their scaler, or as prices with none."""
+        if self.returns.priced.size:
+            return self.returns.decode(self.scaler(item).restore(draws), before), None
+        return draws, self.scaler(item)
+
+    def series(
+        self, item: Item, part: Item, calendar: np.ndarray, limits: Limits, time_deltas: np.ndarray | None
+    ) -> Series:
+        """Standardise a part of an item, or its continuation, with `calendar` features after the known covariates."""
+        known, past, static = (self.shared[name].standardise(getattr(part, name)) for name in _COVARIATES)
+        scaler, in_force = self.scaler(item), limits.given(item.values)
+        in_force[:, self.returns.priced] = np.nan  # a price's limits say nothing of its returns
+        values = scaler.standardise(limits.overshoot(self.returns.encode(part), in_force, scaler.scale))
+        return Series(values, np.hstack([known, calendar]), past, static, time_deltas)
+
+    def to_saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        arrays = {name: np.stack([scaler.location, scaler.scale]) for name, scaler in self.shared.items()}
+        arrays["by_item"] = np.array([[scaler.location, scaler.scale] for scaler in self.by_item.values()])
+        arrays["returns"] = np.array(self.returns)
+        return {"ids": list(self.by_item), "least_count": self.least_count}, arrays
+
+    @classmethod
+    def from_saved(cls, described: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Units":
+        by_item = {key: Scaler(*pair) for key, pair in zip(described["ids"], arrays["by_item"], strict=True)}
+        shared = {name: Scaler(*arrays[name]) for name in ("values", *_COVARIATES)}
+        return cls(by_item, shared, described["least_count"], Returns(*arrays["returns"]))

@@ -1,0 +1,1 @@
+"""What sampling returns: paths in the data's units, questions about them, constraints on them, and plots."""

@@ -1,0 +1,1 @@
+"""Statistics that models share: marginal distributions, correlations, ridge regressions and calibration."""

@@ -1,0 +1,1 @@
+"""Measuring how fast each model samples on this machine, for `tsdiff bench`."""

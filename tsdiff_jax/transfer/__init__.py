@@ -1,0 +1,1 @@
+"""GPD over cities: their graphs, its three stages of training, and its adaptation to a new city."""
