@@ -114,7 +114,7 @@ def main() -> None:
     options, missed = parser.parse_args(), []
     print_header("Model", "Precision", "Part", "Kernels a call", "MB written a path and call", "Peak MB")
     for name, precision in itertools.product(options.models, options.precisions):
-        with parallel.as_accelerator(), nn.precision(precision):
+        with nn.precision(precision):
             for row in rows(name, not options.no_stages):
                 print_row(name, precision, *row)
                 over = row.megabytes > MOST_MEGABYTES.get(name, np.inf) or row.kernels > MOST_KERNELS.get(name, np.inf)

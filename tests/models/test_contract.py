@@ -197,7 +197,7 @@ def export_update(model, params, example):
     updater = Updater(model.loss, ("network",), training.Settings(batch_size=2), 2, 1)
     examples = training.Pool(jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], example))
     inputs = jax.eval_shape(updater.start, params), params, examples, KEY, 0, 2
-    with parallel.as_accelerator(), nn.precision("bfloat16"):
+    with nn.precision("bfloat16"):
         return jax.export.export(compiled(updater)[0], platforms=("cuda", "tpu"))(*inputs)
 
 

@@ -32,8 +32,8 @@ def test_auto_is_bfloat16_on_an_accelerator_alone(monkeypatch):
     monkeypatch.setattr(parallel, "has_bfloat16", parallel.devices.has_bfloat16)
     with jax.default_device(jax.devices("cpu")[0]):
         assert nn.resolve_precision("auto") == "float32"
-    with parallel.as_accelerator():
-        assert nn.resolve_precision("auto") == "bfloat16"
+    monkeypatch.setattr(parallel.devices, "on_cpu", lambda: False)
+    assert nn.resolve_precision("auto") == "bfloat16"
 
 
 def test_fused_attention_and_its_gradient_hold_under_any_mask_vmap_and_batch(monkeypatch):

@@ -1,21 +1,19 @@
-"""How to train, and the optimiser that follows from it."""
+"""The budget and the optimiser's hyperparameters, which a recipe chooses and `training.train` follows."""
 
 from dataclasses import dataclass
-
-import optax
 
 from tsdiff_jax.errors import InputError
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The budget is in updates, not seconds, so that a seed fixes the result.
+    """How to train a model. The budget is in updates, not seconds, so that a seed fixes the result.
 
     Args:
         train_steps: updates, over all stages. Early stopping may use fewer.
         batch_size: windows in an update.
         learning_rate: AdamW's peak, reached after 5 % of the updates and then lowered along a cosine.
-        weight_decay: AdamW's.
+        weight_decay: AdamW's. Biases and the scales of norms are exempt.
         clip_norm: the largest norm of a gradient.
         average_decay: of the running average of the weights, which is what training returns.
         validations: how many times to score the validation windows in each stage.
@@ -43,8 +41,3 @@ class Settings:
             raise InputError(f"train_steps cannot be negative, got {self.train_steps}.")
         if not 0 <= self.seed < 2**32:
             raise InputError(f"The seed must lie in [0, 2^32), got {self.seed}.")
-
-    def optimiser(self, updates: int) -> optax.GradientTransformation:
-        peak = self.learning_rate
-        rate = optax.warmup_cosine_decay_schedule(peak / 20, peak, updates // 20, updates, peak / 50)
-        return optax.chain(optax.clip_by_global_norm(self.clip_norm), optax.adamw(rate, weight_decay=self.weight_decay))

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,6 @@ _CACHE_BYTES = 400_000  # one activation; a layer's few live ones then stay near
 # A generous count of those alive at once, without and with gradients.
 _LIVE_ACTIVATIONS = {False: 32, True: 512}
 _ASSUMED_MEMORY = 16 * 2**30  # of an accelerator that does not tell
-_pretending = jax.make_user_context(False)
 
 
 def setup(cache_dir: str | Path | None = None, *, hosts: str | None = None) -> None:
@@ -44,12 +42,7 @@ def setup(cache_dir: str | Path | None = None, *, hosts: str | None = None) -> N
 def on_cpu() -> bool:
     """Tell whether work goes to a CPU by default. Kernels never ask: they follow the target of the compilation."""
     device = jax.config.values["jax_default_device"] or jax.default_backend()
-    return getattr(device, "platform", device) == "cpu" and not _pretending.value
-
-
-def as_accelerator() -> AbstractContextManager[Any]:
-    """Return a context in which chunk sizes and the precision "auto" are an accelerator's, to compile for one."""
-    return _pretending(True)
+    return getattr(device, "platform", device) == "cpu"
 
 
 def has_bfloat16() -> bool:

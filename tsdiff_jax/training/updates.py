@@ -16,6 +16,8 @@ from tsdiff_jax.models import Params
 from tsdiff_jax.models.settings import Settings
 from tsdiff_jax.models.stages import Loss
 
+_NO_DECAY = ("bias", "biases", "scale", "gain")
+
 
 class Examples(Protocol):
     """A pytree that draws one training window for a key, under `jit`."""
@@ -24,7 +26,11 @@ class Examples(Protocol):
 
 
 class Weights(NamedTuple):
-    """What an update changes. The trainable parameters are one flat vector, so an update is a few large operations."""
+    """What an update changes.
+
+    The trainable parameters are one flat vector, so that the optimiser is a few large operations. Over a tree it takes
+    seconds longer to compile, and a small network's update up to half as long again.
+    """
 
     current: Array
     averaged: Array
@@ -44,8 +50,25 @@ class Updater:
     lr_scales: tuple[float, ...] | None = None  # a factor on the changes of each of `trainable`
 
     def start(self, params: Params) -> Weights:
+        """Return the state before the first update."""
         flat = ravel_pytree({name: params[name] for name in self.trainable})[0]
-        return Weights(flat, flat, self.settings.optimiser(self.updates).init(flat), jnp.zeros(self.updates))
+        return Weights(flat, flat, self.optimiser(params).init(flat), jnp.zeros(self.updates))
+
+    def optimiser(self, params: Params) -> optax.GradientTransformation:
+        """Return AdamW on the flat vector, with clipping, a cosine schedule and each group's learning rate."""
+
+        def for_each_weight(factor: Callable[[Any], float]) -> Array:
+            leaves = jax.tree.leaves_with_path({name: params[name] for name in self.trainable})
+            return jnp.concatenate([jnp.full(jnp.size(leaf), factor(path), float) for path, leaf in leaves])
+
+        peak, scales = self.settings.learning_rate, dict(zip(self.trainable, self.lr_scales or (), strict=False))
+        schedule = optax.warmup_cosine_decay_schedule(peak / 20, peak, self.updates // 20, self.updates, peak / 50)
+        decayed = for_each_weight(lambda path: jax.tree_util.keystr(path[-1:], simple=True) not in _NO_DECAY)
+        return optax.chain(
+            optax.clip_by_global_norm(self.settings.clip_norm),
+            optax.adamw(schedule, weight_decay=self.settings.weight_decay * decayed),
+            optax.scale(for_each_weight(lambda path: scales[path[0].key]) if scales else 1.0),
+        )
 
     def merge(self, params: Params, flat: Array) -> Params:
         """Return `params` with the trainable ones taken from `flat`."""
@@ -55,13 +78,7 @@ class Updater:
         self, weights: Weights, params: Params, examples: Examples, key: Array, first: int, stop: int
     ) -> Weights:
         """Run updates `first` to `stop`. Each batch follows from `key` and the update's number alone."""
-        optimiser, lr_scales = self.settings.optimiser(self.updates), jnp.ones(())
-        if self.lr_scales:
-            filled = (
-                jax.tree.map(functools.partial(jnp.full_like, fill_value=scale), params[name])
-                for name, scale in zip(self.trainable, self.lr_scales, strict=True)
-            )
-            lr_scales = ravel_pytree(dict(zip(self.trainable, filled, strict=True)))[0]
+        optimiser = self.optimiser(params)
 
         def update(number: Array, weights: Weights) -> Weights:
             def objective(keys: Array, counted: Array) -> Any:
@@ -71,9 +88,9 @@ class Updater:
 
             loss, gradient = self._mean_over_batch(objective, jax.random.fold_in(key, number), self.settings.batch_size)
             change, optimiser_state = optimiser.update(gradient, weights.optimiser, weights.current)
-            current: Any = optax.apply_updates(weights.current, lr_scales * change)
+            current: Any = optax.apply_updates(weights.current, change)
             decay = jnp.minimum(self.settings.average_decay, (1 + number) / (10 + number))
-            averaged = decay * weights.averaged + (1 - decay) * current
+            averaged: Any = optax.incremental_update(current, weights.averaged, 1 - decay)
             return Weights(current, averaged, optimiser_state, weights.losses.at[number].set(loss))
 
         return jax.lax.fori_loop(first, stop, update, weights)

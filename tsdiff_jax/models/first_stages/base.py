@@ -1,9 +1,10 @@
 """What a first stage offers to the diffusion model that sits on it."""
 
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from tsdiff_jax.models.protocols import Params
@@ -74,6 +75,11 @@ class HasCorrection(Protocol):
     """A first stage with a network, whose weights the model keeps in `params["correction"]`."""
 
     def init_correction(self, params: Params, key: Array, window: Window) -> Params: ...
+
+
+def with_fitted(params: Params, **fitted: Any) -> Params:
+    """Return a model's parameters with these entries of its first stage replaced, in float32."""
+    return params | {"first_stage": params["first_stage"] | jax.tree.map(lambda part: np.asarray(part, "f"), fitted)}
 
 
 @jax.jit

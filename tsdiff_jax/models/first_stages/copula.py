@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.models.first_stages.base import with_fitted
 from tsdiff_jax.models.inputs import covariate_features
 from tsdiff_jax.models.protocols import Params
 from tsdiff_jax.models.recipes import DataStats, Recipe
@@ -86,7 +87,7 @@ class Copula:
         sure, scores = np.abs(fitted["scores"]) < _SURE, fitted["scores"]
         moved = np.transpose([scores + np.interp(scores, scores[sure], (own - scores)[sure]) for own in reached.T])
         values = _to_values(fitted, 0.95 * moved + 0.05 * scores[:, None])
-        return params | {"first_stage": fitted | {"values": np.asarray(values, np.float32)}}
+        return with_fitted(params, values=values)
 
     def _fit(self, params: Params, windows: Window) -> Params:
         complete = ~np.isnan(windows.values).any(axis=(1, 2))
@@ -101,8 +102,7 @@ class Copula:
         normal = np.asarray(_all_scores(fitted, values), float)
         effect = _fit_effect(drivers.astype(float), normal, distinct)
         colour = np.linalg.cholesky(_covariance(normal - np.einsum("wtf,tfc->wtc", drivers, effect), distinct))
-        fitted |= {"effect": effect, "colour": colour, "whiten": np.tril(np.linalg.inv(colour))}
-        return params | {"first_stage": {name: part.astype(np.float32) for name, part in fitted.items()}}
+        return with_fitted(params, **fitted, effect=effect, colour=colour, whiten=np.tril(np.linalg.inv(colour)))
 
 
 def generator_recipe(imputer_recipe: Callable[[DataStats], Recipe], data: DataStats) -> Recipe:

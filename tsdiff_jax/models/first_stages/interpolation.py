@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tsdiff_jax.models.first_stages.base import LocationScale, step_variance
+from tsdiff_jax.models.first_stages.base import LocationScale, step_variance, with_fitted
 from tsdiff_jax.models.protocols import Params
 from tsdiff_jax.models.stages import ClosedFormStage, Stage
 from tsdiff_jax.series import Window, interpolate
@@ -31,4 +31,4 @@ class Interpolation:
         return window.truth
 
     def _fit(self, params: Params, windows: Window) -> Params:
-        return params | {"first_stage": {"step_variance": step_variance(windows)}}
+        return with_fitted(params, step_variance=step_variance(windows))

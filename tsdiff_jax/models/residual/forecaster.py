@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from tsdiff_jax.diffusion import Sampler
+from tsdiff_jax.models.first_stages.base import with_fitted
 from tsdiff_jax.models.first_stages.forecast.bijector import colour, stretch_along
 from tsdiff_jax.models.first_stages.forecast.stage import LearnedForecast
 from tsdiff_jax.models.inputs import check_horizon
@@ -115,4 +116,4 @@ class ResidualForecaster(Residual):
             drawn = stretch_along(axis, drawn, weight, stretch[axis])
         # Errors in training can be too small, so they may reshape the draws but not narrow each cell's law.
         stretch[0] *= max(1 / (relative_spread(drawn, weight) or 1), 1)
-        return params | {"first_stage": params["first_stage"] | {"stretch": stretch}}
+        return with_fitted(params, stretch=stretch)

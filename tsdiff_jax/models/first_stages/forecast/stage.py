@@ -8,10 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tsdiff_jax import parallel
 from tsdiff_jax.diffusion import masked_mean
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.models.first_stages.base import step_variance
+from tsdiff_jax.models.first_stages.base import step_variance, with_fitted
 from tsdiff_jax.models.first_stages.forecast.augmentation import regime_shift
 from tsdiff_jax.models.first_stages.forecast.bijector import (
     ForecastBijector,
@@ -113,7 +112,8 @@ class LearnedForecast:
         return {"network": network, "tail": jnp.zeros(window.values.shape[1])}
 
     def stages(self) -> tuple[Stage, ...]:
-        return ClosedFormStage(self._fit_linear, self.cells, "all"), self._correcting()
+        regression = ClosedFormStage(self._fit_linear, self.cells, "all", self._regression_rows)
+        return ClosedFormStage(self._fit_changes, self.cells, "all"), regression, self._correcting()
 
     def last_stages(self) -> tuple[Stage, ...]:
         """Return what may follow calibration: a short descent on all rows, since the held-out ones are the latest."""
@@ -224,18 +224,20 @@ class LearnedForecast:
     def _network(self) -> Correction:
         return Correction(self.width, self.dropout, len(self.levels) - 1)
 
-    def _regression_rows(self, fitted: Params, window: Window, number: Array) -> tuple[Array, ...]:
-        summary, baseline = self._summarise(fitted, window)
+    def _regression_rows(self, params: Params, window: Window, number: Array) -> tuple[Array, ...]:
+        summary, baseline = self._summarise(params["first_stage"], window)
         scored = window.scored[-self.horizon :]
         target = jnp.where(scored, (window.truth[-self.horizon :] - baseline) / summary.scale, 0)
         return target, scored * summary.scale, summary.candidates, summary.volatility
 
-    def _fit_linear(self, params: Params, windows: Window) -> Params:
-        fitted = dict(params["first_stage"], step_variance=np.asarray(step_variance(windows)))
+    def _fit_changes(self, params: Params, windows: Window) -> Params:
+        fitted = {"step_variance": np.asarray(step_variance(windows))}
         if windows.known is not None:
             fitted["known_effect"] = fit_known_effect(windows, self.horizon, (*self.seasons, 1)[0], self.rows)
-        fitted |= fit_linear_forecast(*parallel.map_windows(self._regression_rows, fitted, windows), rows=self.rows)
-        return params | {"first_stage": jax.tree.map(lambda part: np.asarray(part, np.float32), fitted)}
+        return with_fitted(params, **fitted)
+
+    def _fit_linear(self, params: Params, rows: tuple[np.ndarray, ...]) -> Params:
+        return with_fitted(params, **fit_linear_forecast(*rows, rows=self.rows))
 
     def _weighted_errors(self, params: Params, window: Window, number: Array) -> tuple[Array, Array]:
         guess = self.guess(params, window)
@@ -246,4 +248,4 @@ class LearnedForecast:
     def _fit_correlation(self, params: Params, weighted_errors: tuple[np.ndarray, np.ndarray]) -> Params:
         errors, weight = weighted_errors
         correlation = fit_correlation(errors, weight, min(self.rows / self.horizon**0.5 / 2, 4 * len(errors)))
-        return params | {"first_stage": params["first_stage"] | {"correlation": correlation}}
+        return with_fitted(params, correlation=correlation)

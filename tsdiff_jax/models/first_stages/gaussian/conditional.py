@@ -11,6 +11,7 @@ from jax import Array
 
 from tsdiff_jax import parallel
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.models.first_stages.base import with_fitted
 from tsdiff_jax.models.first_stages.gaussian.autoregression import first_guess, first_order, fit_autoregression
 from tsdiff_jax.models.first_stages.gaussian.banded import Factor
 from tsdiff_jax.models.first_stages.gaussian.warp import fit_warp, no_warp, unwarp, warp
@@ -126,7 +127,7 @@ class GaussianConditional:
         values = np.asarray(windows.values)
         shape = fit_warp(values)
         start = first_guess(warp(shape, values), self.lags, len(params["first_stage"]["drive"]), self.rows)
-        return params | {"first_stage": params["first_stage"] | start | {"warp": shape}}
+        return with_fitted(params, **start, warp=shape)
 
     def _completed(self, params: Params, window: Window, number: Array) -> tuple[Array, ...]:
         completed = warp(params["first_stage"]["warp"], self.truth(params, jax.random.key(number), window))
@@ -138,7 +139,7 @@ class GaussianConditional:
         if not (live[:, self.lags :] & live[:, : -self.lags]).any():
             raise InputError(f"No training window has more than {self.lags} steps, which is the number of lags.")
         fitted = fit_autoregression(values, drivers, live, self.lags, min(self.rows, int(live.sum())))
-        return params | {"first_stage": params["first_stage"] | fitted}
+        return with_fitted(params, **fitted)
 
 
 def _grad_log_prob(fitted: Params, drive: Array, blocks: Array) -> Array:
