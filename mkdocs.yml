@@ -12,6 +12,7 @@ plugins:
           options: {show_root_heading: true, show_source: false, heading_level: 3, inherited_members: false}
 nav:
   - index.md
+  - tutorial.md
   - Tasks: [forecast.md, impute.md, generate.md, scenarios.md, irregular.md, transfer.md, tasks.md, tables.md]
   - Models:
       - models.md

@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from tsdiff_jax import diffusion, models, series
+from tsdiff_jax import diffusion, models, series, training
 
 
 class Mixer(nn.Module):
@@ -26,6 +26,13 @@ class MixerDiffusion(models.WholeWindowDiffusion):
     width: int = 48
     first_stage: models.FirstStage | None = models.Interpolation()  # noqa: RUF009, as it is frozen
     process: diffusion.Process = diffusion.Process()
+
+    jobs = ("forecast", "impute")  # those for which `recipe` sizes it
+
+    @classmethod
+    def recipe(cls, data: models.DataStats) -> models.Recipe:
+        model, length = cls(width=max(48, 2 * data.channels)), data.window(max(2 * data.cycle, 32))
+        return models.Recipe(model, length, training.Settings(train_steps=data.updates(most=1000)))
 
     def init(self, key: jax.Array, window: series.Window) -> models.Params:
         params = self.init_first_stage(key, window)

@@ -42,7 +42,7 @@ def log_density(
     cells: Array | None = None,
     probes: int | None = 2,
 ) -> Array:
-    """Return the log density of `clean` under the denoiser's law, blurred by the schedule's least noise.
+    """Return the log density of `clean` under the denoiser's distribution, blurred by the schedule's least noise.
 
     Args:
         key: fixes the probes.

@@ -19,6 +19,13 @@ def condition_on(
     The denoiser's Jacobian is the covariance of its estimate, so this is a Kalman update at each level. It is exact
     for Gaussian data and a linear `measure`, given enough `iterations` of conjugate gradients. Each of those costs
     about one network call.
+
+    Example:
+        >>> from tsdiff_jax import diffusion
+        >>> summing_to_8 = condition_on(lambda noisy, level: level.signal * noisy, jnp.sum, 8.0)
+        >>> path = diffusion.sample(jax.random.key(0), summing_to_8, (4,), schedule=diffusion.CosineSchedule())
+        >>> round(float(path.sum()))
+        8
     """
 
     def denoise(noisy: Array, level: Level) -> Array:
@@ -57,7 +64,7 @@ def keep_observed(
 
 
 def favour(denoiser: Denoiser, log_weight: Callable[[Array], Array]) -> Denoiser:
-    """Tilt the law by `exp(log_weight(clean))`, for any differentiable scalar function (Chung et al. 2023).
+    """Tilt the distribution by `exp(log_weight(clean))`, for any differentiable scalar function (Chung et al. 2023).
 
     It is exact for Gaussian data and a linear `log_weight`. For a sharp penalty use `condition_on`, which is stable.
     """
@@ -70,7 +77,7 @@ def favour(denoiser: Denoiser, log_weight: Callable[[Array], Array]) -> Denoiser
 
 
 def classifier_free(conditional: Denoiser, unconditional: Denoiser, weight: float) -> Denoiser:
-    """Move `weight` of the way from one to the other (Ho and Salimans 2022). Above 1 it narrows the law."""
+    """Move `weight` of the way from one to the other (Ho and Salimans 2022). Above 1 it narrows the distribution."""
     return lambda noisy, level: weight * conditional(noisy, level) + (1 - weight) * unconditional(noisy, level)
 
 

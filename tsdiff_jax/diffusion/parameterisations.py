@@ -19,7 +19,7 @@ class Parameterisation(Protocol):
 
 
 @dataclass(frozen=True)
-class PredictNoise:
+class PredictNoise(Parameterisation):
     """The network outputs ε (Ho et al. 2020)."""
 
     def target(self, clean: Array, epsilon: Array, level: Level) -> Array:
@@ -30,7 +30,7 @@ class PredictNoise:
 
 
 @dataclass(frozen=True)
-class PredictClean:
+class PredictClean(Parameterisation):
     """The network outputs x₀."""
 
     def target(self, clean: Array, epsilon: Array, level: Level) -> Array:
@@ -41,7 +41,7 @@ class PredictClean:
 
 
 @dataclass(frozen=True)
-class PredictVelocity:
+class PredictVelocity(Parameterisation):
     """The network outputs v (Salimans and Ho 2022), scaled to unit variance under any schedule.
 
     An output of zero is the exact denoiser of N(0, I), so an untrained network is already a sound model.
@@ -55,7 +55,7 @@ class PredictVelocity:
 
 
 @dataclass(frozen=True)
-class PredictScore:
+class PredictScore(Parameterisation):
     """The network outputs the gradient of the log density. Train it with `NoiseWeighting`."""
 
     def target(self, clean: Array, epsilon: Array, level: Level) -> Array:

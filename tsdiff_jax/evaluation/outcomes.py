@@ -26,11 +26,17 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """One value for each path. For the measures of risk it is a gain, and they return a loss as positive."""
+    """One value for each path. For the measures of risk it is a gain, and they return a loss as positive.
+
+    Example:
+        >>> print(Outcome(np.arange(-50.0, 49.0)).value_at_risk(95))
+        46 ± 2.2
+    """
 
     values: np.ndarray
 
     def mean(self) -> Estimate:
+        """Return the mean over the paths."""
         return _mean(self.values)
 
     def quantile(self, q: float) -> Estimate:

@@ -7,14 +7,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
 from tsdiff_jax.errors import InputError
+
+Draws = Float[np.ndarray, "sample *cell"]
+Truth = Float[np.ndarray, " *cell"]
 
 PAPER_LEVELS = tuple(np.arange(1, 20) / 20)
 DECILES = tuple(np.arange(1, 10) / 10)
 
 
-def _scored_cells(samples: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _scored_cells(samples: Draws, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
     samples, truth = np.asarray(samples), np.asarray(truth)
     if samples.shape[1:] != truth.shape:
         raise InputError(f"samples has shape {samples.shape}, which is not (sample, *{truth.shape}).")
@@ -24,8 +28,13 @@ def _scored_cells(samples: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, n
     return samples[:, known].astype(float), truth[known].astype(float)
 
 
-def crps(samples: np.ndarray, truth: np.ndarray, *, fair: bool = False) -> float:
-    """Return the mean CRPS of the samples' own distribution. `fair` removes the bias of having few samples."""
+def crps(samples: Draws, truth: Truth, *, fair: bool = False) -> float:
+    """Return the mean CRPS of the samples' own distribution. `fair` removes the bias of having few samples.
+
+    Example:
+        >>> crps(np.array([[0.0], [2.0]]), np.array([1.0]))
+        0.5
+    """
     samples, truth = _scored_cells(samples, truth)
     count = len(samples)
     spread = (2 * np.arange(count) - count + 1) @ np.sort(samples, axis=0) / (count * max(count - fair, 1))
@@ -40,7 +49,7 @@ def weighted_quantile_loss(quantiles: np.ndarray, truth: np.ndarray, levels: Seq
 
 
 def quantile_crps(
-    samples: np.ndarray, truth: np.ndarray, *, levels: Sequence[float] = PAPER_LEVELS, method: Any = "linear"
+    samples: Draws, truth: Truth, *, levels: Sequence[float] = PAPER_LEVELS, method: Any = "linear"
 ) -> float:
     """Return what papers call CRPS: the `weighted_quantile_loss` of the samples' quantiles.
 
@@ -51,7 +60,7 @@ def quantile_crps(
 
 
 def quantile_crps_sum(
-    samples: np.ndarray, truth: np.ndarray, *, levels: Sequence[float] = PAPER_LEVELS, method: Any = "linear"
+    samples: Draws, truth: Truth, *, levels: Sequence[float] = PAPER_LEVELS, method: Any = "linear"
 ) -> float:
     """Return the `quantile_crps` of totals over the scored cells of the last axis. Errors can cancel in it."""
     known = ~np.isnan(truth)
@@ -59,25 +68,25 @@ def quantile_crps_sum(
     return quantile_crps(np.sum(samples, axis=-1, where=known), totals, levels=levels, method=method)
 
 
-def mae(samples: np.ndarray, truth: np.ndarray, *, method: Any = "linear") -> float:
+def mae(samples: Draws, truth: Truth, *, method: Any = "linear") -> float:
     """Return the mean absolute error of the median. CSDI's convention is `method="lower"`."""
     samples, truth = _scored_cells(samples, truth)
     return float(np.abs(np.quantile(samples, 0.5, axis=0, method=method) - truth).mean())
 
 
-def rmse(samples: np.ndarray, truth: np.ndarray) -> float:
+def rmse(samples: Draws, truth: Truth) -> float:
     """Return the root mean squared error of the mean."""
     samples, truth = _scored_cells(samples, truth)
     return float(np.sqrt(np.mean((samples.mean(axis=0) - truth) ** 2)))
 
 
-def mase(samples: np.ndarray, truth: np.ndarray, unit: np.ndarray) -> float:
+def mase(samples: Draws, truth: Truth, unit: np.ndarray) -> float:
     """Return `mae` in each cell's `unit`, the history's `naive_error`. Cells whose unit is 0 or NaN are left out."""
     unit = np.where(unit > 0, unit, np.nan)
     return np.nan if np.isnan(truth / unit).all() else mae(samples / unit, truth / unit)
 
 
-def ranks(samples: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def ranks(samples: Draws, truth: Truth) -> np.ndarray:
     """Return where each truth falls among its samples, from 0 to 1: uniform if they are calibrated.
 
     Ties, and the place within a rank, are settled by a fixed random draw.
@@ -87,12 +96,12 @@ def ranks(samples: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return ((samples < truth).sum(axis=0) + lots * ((samples == truth).sum(axis=0) + 1)) / (len(samples) + 1)
 
 
-def coverage(samples: np.ndarray, truth: np.ndarray, level: float) -> float:
+def coverage(samples: Draws, truth: Truth, level: float) -> float:
     """Return the share of the `ranks` that lie in the central `level` per cent."""
     return float(np.mean(np.abs(ranks(samples, truth) - 0.5) <= level / 200))
 
 
-def interval_width(samples: np.ndarray, truth: np.ndarray, level: float) -> float:
+def interval_width(samples: Draws, truth: Truth, level: float) -> float:
     """Return the mean width of the central `level` per cent interval, over the scored cells."""
     ends = np.quantile(
         _scored_cells(samples, truth)[0], [0.5 - level / 200, 0.5 + level / 200], axis=0, method="weibull"
@@ -100,7 +109,7 @@ def interval_width(samples: np.ndarray, truth: np.ndarray, level: float) -> floa
     return float(np.mean(ends[1] - ends[0]))
 
 
-def energy_score(samples: np.ndarray, truth: np.ndarray) -> float:
+def energy_score(samples: Draws, truth: Truth) -> float:
     """Return the energy score of whole paths, taking all the scored cells as one vector."""
     samples, truth = _scored_cells(samples, truth)
     errors = samples - truth
@@ -112,7 +121,7 @@ def energy_score(samples: np.ndarray, truth: np.ndarray) -> float:
     return float(np.sqrt(squares).mean() - between / len(errors) ** 2 / 2)
 
 
-def variogram_score(samples: np.ndarray, truth: np.ndarray, *, power: float = 0.5, most_pairs: int = 20_000) -> float:
+def variogram_score(samples: Draws, truth: Truth, *, power: float = 0.5, most_pairs: int = 20_000) -> float:
     """Return the variogram score (Scheuerer and Hamill 2015), as a mean over the pairs of scored cells.
 
     It is far more sensitive to wrong dependence than the energy score. Beyond `most_pairs`, a fixed random choice

@@ -157,7 +157,8 @@ class Footprint(NamedTuple):
 class HasFootprint(Protocol):
     """A model that states its use of memory."""
 
-    def footprint(self, window: Window) -> Footprint: ...
+    def footprint(self, window: Window) -> Footprint:
+        """Return the memory that this window takes."""
 
 
 def footprint_of(model: Model, window: Window) -> Footprint:

@@ -73,6 +73,13 @@ def sample_paths(
         chunk: paths that a device draws at once, in place of the rule in `parallel`.
         on_device: return a JAX array, of which nothing has crossed to the host, in place of a NumPy one.
         on_progress: called with the number of paths just finished.
+
+    Example:
+        >>> from tsdiff_jax import models, series
+        >>> model, window = models.Residual(), Window.from_values([0.5, float("nan"), 0.7])
+        >>> params = jax.jit(model.init)(jax.random.key(0), window)
+        >>> sample_paths(model, params, series.stack([window, window]), num_samples=8).shape
+        (2, 8, 3, 1)
     """
     if num_samples < 1 or not 0 <= seed < 2**32:
         raise InputError(

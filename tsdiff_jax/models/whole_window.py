@@ -33,6 +33,10 @@ class WholeWindowDiffusion(MixedPrecision, ABC):
     process: Process
 
     @abstractmethod
+    def init(self, key: PRNGKeyArray, window: Window) -> Params:
+        """Return new parameters for windows like this one."""
+
+    @abstractmethod
     def network(self, params: Params, window: Window, guess: Standardiser) -> Network:
         """Return `(noisy, level) -> prediction`, having worked out all that does not depend on the noisy input."""
 

@@ -35,7 +35,7 @@ def attend(
     """
     query, key, value = (to_activation(part) for part in (query, key, value))
     if dropout and query.dtype == jnp.bfloat16:
-        # A fused kernel never shows its weights. Dropping a head's key for all queries gives each query the same law.
+        # A fused kernel never shows its weights. To each query, dropping a head's key for all of them is the same.
         value, dropout = value * dropout(jnp.ones_like(value[..., :1, :])), None
     if dropout or not can_fuse(query):
         return _attend_plainly(query, key, value, visible, dropout)

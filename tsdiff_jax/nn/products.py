@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 
 def check_precision(name: str) -> str:
+    """Return the name, or refuse one that is not a precision."""
     if name not in PRECISIONS:
         raise InputError(f"The precision {name!r} is not known. Choose from {', '.join(PRECISIONS)}.")
     return name

@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jaxtyping import Array, PyTree
 
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.ode.controllers import PID
@@ -22,7 +22,7 @@ _SMALL_FIELD = 256  # weights
 class Forward:
     """The bare loop, for `jax.jvp`. It has no reverse mode."""
 
-    def solve(self, problem: Problem, y0: Any, constants: Any, ts: Array, span: Span) -> tuple[Saved, Record]:
+    def solve(self, problem: Problem, y0: PyTree, constants: Any, ts: Array, span: Span) -> tuple[Saved, Record]:
         return run(problem, y0, constants, ts, span)
 
 
@@ -32,7 +32,7 @@ class Checkpointed:
 
     every: int | None = None
 
-    def solve(self, problem: Problem, y0: Any, constants: Any, ts: Array, span: Span) -> tuple[Saved, Record]:
+    def solve(self, problem: Problem, y0: PyTree, constants: Any, ts: Array, span: Span) -> tuple[Saved, Record]:
         return _reversible(self, problem, y0, constants, ts, span)
 
     def spacing(self, problem: Problem) -> int:
@@ -47,7 +47,7 @@ class Checkpointed:
         large = sum(leaf.size for leaf in jax.tree.leaves(past.moving)) > _SMALL_FIELD
         derived = problem if large else replace(problem, tableau=replace(problem.tableau, unroll=False))
 
-        def step(problem: Problem, number: Array, y: Any, moving: list[Any]) -> Any:
+        def step(problem: Problem, number: Array, y: PyTree, moving: list[Any]) -> PyTree:
             return problem.step(past.constants(moving), past.span, pick(edges, number), pick(edges, number + 1), y)
 
         def through_block(done: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -88,7 +88,7 @@ class Backsolve:
     A backward solve that fails gives NaN.
     """
 
-    def solve(self, problem: Problem, y0: Any, constants: Any, ts: Array, span: Span) -> tuple[Saved, Record]:
+    def solve(self, problem: Problem, y0: PyTree, constants: Any, ts: Array, span: Span) -> tuple[Saved, Record]:
         if problem.keep_pieces or span.controller.jump_ts is not None:
             raise InputError("Backsolve cannot save steps or dense output, nor cross jump_ts. Use Checkpointed.")
         return _reversible(self, problem, y0, constants, ts, span)
@@ -105,7 +105,7 @@ class Backsolve:
 
         backwards, controller = replace(problem, field=adjoint_field), past.span.controller
         if isinstance(controller, PID):
-            controller = controller.replace(judged=2 * len(jax.tree.leaves(past.y0)))
+            controller = controller.replace(error_leaves=2 * len(jax.tree.leaves(past.y0)))
 
         def through_span(carry: tuple[Any, Any], row: tuple[Any, ...]) -> tuple[Any, Any]:
             earlier, later, y, of_saved = row
@@ -126,12 +126,12 @@ class Backsolve:
 class _Past:
     """What the forward pass leaves. Each constant is in `moving` if its gradient is wanted, and else in `still`."""
 
-    y0: Any
+    y0: PyTree
     moving: list[Any]
     still: list[Any]
     ts: Array
     span: Span
-    ys: Any
+    ys: PyTree
     record: Record
 
     def constants(self, moving: list[Any]) -> list[Any]:
@@ -139,7 +139,7 @@ class _Past:
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def _reversible(adjoint: Any, problem: Problem, y0: Any, constants: list[Any], ts: Array, span: Span) -> Any:
+def _reversible(adjoint: Any, problem: Problem, y0: PyTree, constants: list[Any], ts: Array, span: Span) -> PyTree:
     return run(problem, y0, constants, ts, span)
 
 
@@ -150,7 +150,7 @@ def _forwards(adjoint: Any, problem: Problem, *inputs: Any) -> tuple[Any, _Past]
     return (saved, record._replace(checkpoints=None)), _Past(y0, moving, still, ts, span, saved.ys, record)
 
 
-def _backwards(adjoint: Any, problem: Problem, past: _Past, cotangents: Any) -> tuple[Any, ...]:
+def _backwards(adjoint: Any, problem: Problem, past: _Past, cotangents: PyTree) -> tuple[Any, ...]:
     def concrete(leaf: Any) -> Array:
         return jnp.zeros(leaf.shape, leaf.dtype) if isinstance(leaf, jax.custom_derivatives.SymbolicZero) else leaf
 
@@ -162,12 +162,12 @@ _reversible.defvjp(_forwards, _backwards, symbolic_zeros=True)
 
 
 def _unsave(
-    of_ys: Any,
-    of_piece: Any,
+    of_ys: PyTree,
+    of_piece: PyTree,
     of_ts: Array,
     unread: Array,
     ts: Array,
-    piece: Any,
+    piece: PyTree,
     start: Array,
     stop: Array,
     active: Array,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jax import Array
+from jaxtyping import Array, PyTree
 
 from tsdiff_jax.ode.stepping import Field, Step, is_finite
 
@@ -32,7 +32,7 @@ class Constant(struct.PyTreeNode):
     dtmin = 0.0
     jump_ts = None
 
-    def judge(self, control: Control, size: Array, y: Any, step: Step, order: int) -> tuple[Array, Control]:
+    def adapt(self, control: Control, size: Array, y: PyTree, step: Step, order: int) -> tuple[Array, Control]:
         accepted = is_finite(step.end)
         return accepted, control._replace(size=control.size * accepted)
 
@@ -46,7 +46,7 @@ class PID(struct.PyTreeNode):
         pcoeff: with `icoeff` and `dcoeff`, the gains. If rejections are frequent, try 0.4, 0.3 and 0.
         dtmin: a smaller step is a failure.
         jump_ts: times at which the field jumps. Steps end on them.
-        judged: how many of the state's first leaves count in the error; all by default.
+        error_leaves: how many of the state's first leaves count in the error; all by default.
     """
 
     rtol: Any = 1e-3
@@ -56,9 +56,9 @@ class PID(struct.PyTreeNode):
     dcoeff: Any = 0.0
     dtmin: Any = 0.0
     jump_ts: Any = None
-    judged: int | None = struct.field(pytree_node=False, default=None)
+    error_leaves: int | None = struct.field(pytree_node=False, default=None)
 
-    def first_size(self, field: Field, time: Array, y: Any, slope: Any, order: int) -> Array:
+    def first_size(self, field: Field, time: Array, y: PyTree, slope: PyTree, order: int) -> Array:
         """The rule of Hairer, Nørsett and Wanner, section II.4."""
         state, speed = self._norm(y, y, y), self._norm(slope, y, y)
         trial = jnp.where(jnp.minimum(state, speed) < 1e-5, 1e-6, 0.01 * state / speed).astype(time.dtype)
@@ -67,7 +67,7 @@ class PID(struct.PyTreeNode):
         size = jnp.where(fastest <= 1e-15, jnp.maximum(1e-6, 1e-3 * trial), (0.01 / fastest) ** (1 / order))
         return jnp.fmin(100 * trial, jnp.where(size > 0, size, trial))
 
-    def judge(self, control: Control, size: Array, y: Any, step: Step, order: int) -> tuple[Array, Control]:
+    def adapt(self, control: Control, size: Array, y: PyTree, step: Step, order: int) -> tuple[Array, Control]:
         error = jnp.where(is_finite(step[:3]), self._norm(step.error, y, step.end), jnp.inf).astype(size.dtype)
         accepted, p, i, d = error < 1, self.pcoeff, self.icoeff, self.dcoeff
         logs = -(p + i + d) * jnp.log(error) + (p + 2 * d) * jnp.log(control.last) - d * jnp.log(control.before_last)
@@ -76,8 +76,8 @@ class PID(struct.PyTreeNode):
         before_last = jnp.where(accepted, control.last, control.before_last)
         return accepted, Control((size * factor).astype(size.dtype), last, before_last)
 
-    def _norm(self, tree: Any, one: Any, other: Any) -> Array:
-        leaves = list(zip(*map(jax.tree.leaves, (tree, one, other)), strict=True))[: self.judged]
+    def _norm(self, tree: PyTree, one: PyTree, other: PyTree) -> Array:
+        leaves = list(zip(*map(jax.tree.leaves, (tree, one, other)), strict=True))[: self.error_leaves]
         ratios = [
             leaf.astype(float) / (self.atol + self.rtol * jnp.maximum(abs(a), abs(b)).astype(float))
             for leaf, a, b in leaves

@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jaxtyping import Array, ArrayLike, PyTree
 
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.ode.adjoints import Backsolve, Checkpointed, Forward
@@ -19,12 +19,12 @@ from tsdiff_jax.ode.terms import ODETerm
 def solve(
     term: ODETerm,
     solver: Tableau,
-    t0: Any,
-    t1: Any,
-    y0: Any,
-    args: Any = None,
+    t0: ArrayLike,
+    t1: ArrayLike,
+    y0: PyTree,
+    args: PyTree = None,
     *,
-    dt0: Any = None,
+    dt0: ArrayLike | None = None,
     controller: PID | Constant | StepTo | None = None,
     saveat: SaveAt | None = None,
     adjoint: Checkpointed | Backsolve | Forward | None = None,
@@ -61,7 +61,7 @@ def solve(
     start, stop, times = direction * t0, direction * t1, direction * ts
     status = jnp.where(_is_rising(start, times, stop), Status.OK, Status.BAD_TS)
 
-    def field(time: Array, y: Any) -> Any:
+    def field(time: Array, y: PyTree) -> PyTree:
         return jax.tree.map(lambda leaf: direction.astype(leaf.dtype) * leaf, term(direction * time, y, args))
 
     if isinstance(controller, StepTo):
@@ -98,7 +98,7 @@ def _on_grid(
     field: Field,
     grid: Array,
     size: Array | None,
-    y0: Any,
+    y0: PyTree,
     times: Array | None,
     status: Array,
     adjoint: Any,
@@ -106,11 +106,11 @@ def _on_grid(
     if isinstance(adjoint, Backsolve):
         raise InputError("A fixed grid is differentiated through its steps. Leave adjoint out.")
 
-    def step_from(ends: tuple[Array, Array], *state: Any) -> Step:
+    def step_from(ends: tuple[Array, Array], *state: PyTree) -> Step:
         # One `size` for all steps folds into the stages' weights.
         return take_step(solver, field, ends[0], ends[1] - ends[0] if size is None else size, *state)
 
-    def advance(y: Any, ends: tuple[Array, Array]) -> tuple[Any, Any]:
+    def advance(y: PyTree, ends: tuple[Array, Array]) -> tuple[Any, Any]:
         step = step_from(ends, y)
         return step.end, step.piece
 
@@ -133,12 +133,12 @@ def _on_grid(
 
 
 def _in_loop(
-    solver: Tableau, field: Field, span: Span, y0: Any, times: Array, adjoint: Any, max_steps: int, keep_pieces: bool
+    solver: Tableau, field: Field, span: Span, y0: PyTree, times: Array, adjoint: Any, max_steps: int, keep_pieces: bool
 ) -> tuple[Saved, Record]:
     # Traced once, with every value that it closes over made an argument that gradients can reach.
     traced, structure = jax.make_jaxpr(field)(span.start, y0), jax.tree.structure(y0)
 
-    def pure_field(time: Array, y: Any, constants: list[Any]) -> Any:
+    def pure_field(time: Array, y: PyTree, constants: list[Array]) -> PyTree:
         return jax.tree.unflatten(structure, jax.core.eval_jaxpr(traced.jaxpr, constants, time, *jax.tree.leaves(y)))
 
     def drifted(delay: Array) -> Any:
@@ -162,7 +162,7 @@ def _is_rising(start: Array, times: Array, stop: Array) -> Array:
     return (jnp.diff(jnp.hstack([start, times, stop])) >= 0).all()
 
 
-def _check(solver: Tableau, y0: Any, dt0: Any, controller: Any, saveat: SaveAt, max_steps: int) -> None:
+def _check(solver: Tableau, y0: PyTree, dt0: ArrayLike | None, controller: Any, saveat: SaveAt, max_steps: int) -> None:
     types = {leaf.dtype for leaf in jax.tree.leaves(y0)}
     if not types or not all(jnp.issubdtype(kind, jnp.floating) for kind in types):
         raise InputError(f"y0 must hold real floats, but has {sorted(map(str, types))}. Write 1.0 for 1.")

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 from jax.custom_batching import custom_vmap
+from jaxtyping import Array, PyTree
 
 from tsdiff_jax.ode.controllers import Control
 from tsdiff_jax.ode.solution import Stats, Status
@@ -28,7 +28,7 @@ class Problem:
     max_steps: int
     keep_pieces: bool = False
 
-    def step(self, constants: Any, span: "Span", start: Array, stop: Array, y: Any, slope: Any = None) -> Step:
+    def step(self, constants: Any, span: "Span", start: Array, stop: Array, y: PyTree, slope: PyTree = None) -> Step:
         if span.controller.jump_ts is None:
             return take_step(self.tableau, lambda t, y: self.field(t, y, constants), start, stop - start, y, slope)
         # The field is read strictly inside the step, so on the right side of a jump at either end.
@@ -49,8 +49,8 @@ class Span(NamedTuple):
 
 
 class Saved(NamedTuple):
-    ys: Any
-    pieces: Any  # one for each step, if they are kept
+    ys: PyTree
+    pieces: PyTree  # one for each step, if they are kept
 
 
 class Record(NamedTuple):
@@ -62,8 +62,8 @@ class Record(NamedTuple):
 
 class _State(NamedTuple):
     time: Array
-    y: Any
-    slope: Any
+    y: PyTree
+    slope: PyTree
     control: Control
     next_saved: Array
     saved: Saved
@@ -79,7 +79,7 @@ def largest(value: Array) -> Array:
 largest.def_vmap(lambda size, batched, values: (largest(values.max(axis=0)), False))
 
 
-def run(problem: Problem, y0: Any, constants: Any, ts: Array, span: Span, every: int = 0) -> tuple[Saved, Record]:
+def run(problem: Problem, y0: PyTree, constants: Any, ts: Array, span: Span, every: int = 0) -> tuple[Saved, Record]:
     """Solve, saving at those `ts` that follow the start, and keeping the state at each `every`-th step."""
     tableau, controller, most = problem.tableau, span.controller, problem.max_steps
     slope, size = problem.field(span.start, y0, constants), span.first_size
@@ -98,7 +98,7 @@ def run(problem: Problem, y0: Any, constants: Any, ts: Array, span: Span, every:
         stop = jnp.where(running, jnp.where(time + 1.001 * control.size < limit, time + control.size, limit), time)
         step = problem.step(constants, span, time, stop, y, slope)
         size = jnp.minimum(control.size, stop - time)  # never rounded up, or a rejected step could stop shrinking
-        good, control = controller.judge(control, size, *jax.lax.stop_gradient((y, step)), tableau.order)
+        good, control = controller.adapt(control, size, *jax.lax.stop_gradient((y, step)), tableau.order)
         accepted = running & good
         slot = jnp.where(accepted, stats.accepted, most)
         ys, next_saved = _save(saved.ys, next_saved, ts, step.piece, time, stop, accepted)
@@ -131,7 +131,7 @@ def run(problem: Problem, y0: Any, constants: Any, ts: Array, span: Span, every:
 
 
 def _save(
-    ys: Any, first: Array, ts: Array, piece: Any, start: Array, stop: Array, accepted: Array
+    ys: PyTree, first: Array, ts: Array, piece: PyTree, start: Array, stop: Array, accepted: Array
 ) -> tuple[Any, Array]:
     def is_due(at: Array) -> Array:
         return accepted & (at < len(ts)) & (pick(ts, at) <= stop)
@@ -146,7 +146,7 @@ def _save(
     return jax.lax.while_loop(lambda carry: largest(is_due(carry[1])), save_one, (ys, first))
 
 
-def _put(stack: Any, slot: Array, entry: Any) -> Any:
+def _put(stack: PyTree, slot: Array, entry: Any) -> PyTree:
     """Write into a slot of each leaf. One past the end is dropped."""
 
     def of_leaf(leaf: Array, new: Array) -> Array:

@@ -8,13 +8,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jax import Array
+from jaxtyping import Array, ArrayLike, PyTree
 
 from tsdiff_jax.errors import DivergenceError
 from tsdiff_jax.ode.stepping import choose, filled, interpolate, pick
 
 
 class Status(enum.IntEnum):
+    """How a solve ended. `Solution.raise_if_failed` says what to do about each failure."""
+
     OK = 0
     MAX_STEPS = 1
     DT_UNDERFLOW = 2
@@ -47,6 +49,8 @@ class SaveAt(struct.PyTreeNode):
 
 
 class Stats(NamedTuple):
+    """The counts of accepted steps, rejected steps and evaluations of the field."""
+
     accepted: Array
     rejected: Array
     evaluations: Array
@@ -56,7 +60,7 @@ class Pieces(NamedTuple):
     """The interpolants of all steps, between their `edges`, in a time that rises."""
 
     edges: Array
-    stack: Any
+    stack: PyTree
 
     def at(self, time: Array) -> Any:
         step = jnp.clip(jnp.searchsorted(self.edges, time) - 1, 0, len(self.edges) - 2)
@@ -67,13 +71,13 @@ class Solution(struct.PyTreeNode):
     """`ys` has the state's structure, with a leading axis over `ts`. A time that was not reached holds NaN."""
 
     ts: Array
-    ys: Any
+    ys: PyTree
     status: Array
     stats: Stats
     direction: Array
     pieces: Pieces | None
 
-    def evaluate(self, t: Any) -> Any:
+    def evaluate(self, t: ArrayLike) -> Any:
         """Return the state at one time, or NaN outside the solved span. It needs `SaveAt(dense=True)`."""
         if self.pieces is None:
             raise ValueError("Only a solve with SaveAt(dense=True) can be evaluated.")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jaxtyping import Array, PyTree
 
 from tsdiff_jax.ode.tableaux import Tableau
 
@@ -17,13 +17,13 @@ Field = Callable[[Array, Any], Any]
 class Step(NamedTuple):
     """A `piece` has the state's structure. Each leaf stacks the step's start, its end, and its interpolant's bulges."""
 
-    end: Any
-    slope: Any  # at the end
-    error: Any
-    piece: Any
+    end: PyTree
+    slope: PyTree  # at the end
+    error: PyTree
+    piece: PyTree
 
 
-def take_step(tableau: Tableau, field: Field, start: Array, size: Array, y: Any, slope: Any = None) -> Step:
+def take_step(tableau: Tableau, field: Field, start: Array, size: Array, y: PyTree, slope: PyTree = None) -> Step:
     """Step on from time `start`. Without the `slope` at the start, it is worked out."""
     matrix, first = tableau.matrix, int(slope is not None)
     fractions = matrix.sum(axis=1)
@@ -48,7 +48,7 @@ def take_step(tableau: Tableau, field: Field, start: Array, size: Array, y: Any,
             stages.append(stage(weights, fraction, stages))
     else:
 
-        def fill(stack: Any, row: tuple[Any, ...]) -> tuple[Any, None]:
+        def fill(stack: PyTree, row: tuple[Any, ...]) -> tuple[Any, None]:
             found = stage(row[1], row[2], _unstack(stack, len(matrix) - 1))
             return jax.tree.map(
                 lambda old, new: jax.lax.dynamic_update_index_in_dim(old, new, row[0], 0), stack, found
@@ -62,7 +62,7 @@ def take_step(tableau: Tableau, field: Field, start: Array, size: Array, y: Any,
     return Step(end, stages[-1], change(np.array(tableau.error or 0 * fractions), stages), piece)
 
 
-def interpolate(piece: Any, start: Array, stop: Array, time: Array) -> Any:
+def interpolate(piece: PyTree, start: Array, stop: Array, time: Array) -> PyTree:
     """Return the state at a time within a step. It is exact at both ends."""
     fraction = jnp.where(stop == start, 1, (time - start) / jnp.where(stop == start, 1, stop - start))
 
@@ -78,7 +78,7 @@ def add(first: Any, second: Any) -> Any:
     return jax.tree.map(jnp.add, first, second)
 
 
-def choose(condition: Array, chosen: Any, other: Any) -> Any:
+def choose(condition: Array, chosen: Any, other: PyTree) -> PyTree:
     """Pick between two pytrees. The `condition` covers their leading axes."""
 
     def of_leaf(leaf: Array, otherwise: Array) -> Array:
@@ -87,17 +87,17 @@ def choose(condition: Array, chosen: Any, other: Any) -> Any:
     return jax.tree.map(of_leaf, chosen, other)
 
 
-def filled(tree: Any, value: float, *leading: int) -> Any:
+def filled(tree: PyTree, value: float, *leading: int) -> PyTree:
     return jax.tree.map(lambda leaf: jnp.full((*leading, *leaf.shape), value, leaf.dtype), tree)
 
 
-def pick(tree: Any, index: Array | int) -> Any:
+def pick(tree: PyTree, index: Array | int) -> PyTree:
     return jax.tree.map(lambda leaf: leaf.at[index].get(mode="clip"), tree)
 
 
-def is_finite(tree: Any) -> Array:
+def is_finite(tree: PyTree) -> Array:
     return functools.reduce(jnp.logical_and, (jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)))
 
 
-def _unstack(stack: Any, count: int) -> list[Any]:
+def _unstack(stack: PyTree, count: int) -> list[Any]:
     return [jax.tree.map(lambda leaf, at=at: leaf[at], stack) for at in range(count)]

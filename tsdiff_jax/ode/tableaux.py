@@ -48,15 +48,18 @@ def _through(rows: tuple[Row, ...], midpoint: Row | None = None) -> tuple[Row, .
 
 
 def Euler() -> Tableau:
+    """Return Euler's method, of order 1. It has no error estimate, so it needs fixed steps."""
     return Tableau(((1.0,),), order=1)
 
 
 def Heun() -> Tableau:
+    """Return Heun's method, of order 2, with Euler's as its error estimate."""
     rows = (1.0,), (0.5, 0.5)
     return Tableau(rows, order=2, error=(-0.5, 0.5, 0.0), dense=_through(rows))
 
 
 def RK4() -> Tableau:
+    """Return the classical Runge-Kutta method, of order 4. It needs fixed steps."""
     rows = (0.5,), (0.0, 0.5), (0.0, 0.0, 1.0), (1 / 6, 1 / 3, 1 / 3, 1 / 6)
     return Tableau(rows, order=4, dense=_through(rows))
 

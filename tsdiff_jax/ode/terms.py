@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jaxtyping import Array, PyTree
 
 from tsdiff_jax.errors import InputError
 
@@ -17,7 +17,7 @@ class ODETerm:
 
     field: Callable[[Array, Any, Any], Any]
 
-    def __call__(self, t: Array, y: Any, args: Any) -> Any:
+    def __call__(self, t: Array, y: PyTree, args: PyTree) -> PyTree:
         slope = jax.tree.map(jnp.asarray, self.field(t, y, args))
         wanted, found = (jax.tree.map(jnp.shape, tree) for tree in (y, slope))
         if wanted != found:

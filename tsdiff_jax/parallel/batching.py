@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 from jax.custom_batching import custom_vmap, sequential_vmap
+from jaxtyping import PyTree
 
 
 def vmap_or_call(function: Callable[..., Any], *batches: Any) -> Any:
@@ -14,7 +15,7 @@ def vmap_or_call(function: Callable[..., Any], *batches: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[None], function(*jax.tree.map(lambda leaf: leaf[0], batches)))
 
 
-def varying_like(example: Any, tree: Any) -> Any:
+def varying_like(example: Any, tree: PyTree) -> PyTree:
     """Mark `tree` as differing between devices wherever `example` does, as a scan's carry needs in `shard_map`."""
 
     def cast(leaf: Any) -> Any:
@@ -44,7 +45,7 @@ def fold_vmap(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     folded = custom_vmap(function)
 
     @folded.def_vmap
-    def fold(size: int, batched: list[Any], shared: Any, rows: Any) -> tuple[Any, Any]:
+    def fold(size: int, batched: list[Any], shared: PyTree, rows: PyTree) -> tuple[Any, Any]:
         if any(jax.tree.leaves(batched[0])):
             axes = jax.tree.map(lambda is_batched: 0 if is_batched else None, batched)
             output = jax.vmap(function, in_axes=tuple(axes))(shared, rows)

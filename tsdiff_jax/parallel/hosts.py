@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+from jaxtyping import PyTree
 
 from tsdiff_jax.errors import InputError
 
@@ -37,7 +38,7 @@ def is_first_host() -> bool:
     return jax.process_index() == 0
 
 
-def from_first_host(tree: Any) -> Any:
+def from_first_host(tree: PyTree) -> PyTree:
     """Return the first host's arrays, which the others' must match in shape. It waits for all hosts."""
     return tree if jax.process_count() == 1 else multihost_utils.broadcast_one_to_all(tree)
 
@@ -49,10 +50,11 @@ def from_every_host(*values: int) -> np.ndarray:
 
 
 def wait_for_all_hosts() -> None:
+    """Return when every host has got here."""
     from_every_host(0)
 
 
-def place(tree: Any, mesh: jax.sharding.Mesh, spec: Any) -> Any:
+def place(tree: PyTree, mesh: jax.sharding.Mesh, spec: Any) -> PyTree:
     """Put arrays that every host holds whole onto the devices."""
     sharding = jax.NamedSharding(mesh, spec)
     if jax.process_count() == 1:

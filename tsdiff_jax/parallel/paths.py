@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 
 from tsdiff_jax.parallel.batching import vmap_or_call
 from tsdiff_jax.parallel.devices import AXIS, chunk_size, compile_for_device, mesh
@@ -20,14 +21,14 @@ Draw = Callable[[Any, Any, Any], Any]
 
 def map_paths(
     draw: Draw,
-    params: Any,
-    windows: Any,
-    paths: Any,
+    params: PyTree,
+    windows: PyTree,
+    paths: PyTree,
     *,
     chunk: int,
     on_device: bool = False,
     on_progress: Callable[[int], None] | None = None,
-) -> Any:
+) -> PyTree:
     """Return `draw(params, windows[w], paths[w, p])` for every window and path, stacked.
 
     Args:
@@ -72,7 +73,7 @@ def map_paths(
     return output
 
 
-def map_windows(function: Draw, params: Any, windows: Any) -> Any:
+def map_windows(function: Draw, params: PyTree, windows: PyTree) -> PyTree:
     """Return `function(params, windows[w], w)` for every window, in the same manner."""
     values = jax.tree.leaves(windows)[0]
     numbers = np.arange(len(values), dtype=np.uint32)[:, None]
@@ -80,14 +81,14 @@ def map_windows(function: Draw, params: Any, windows: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[:, 0], results)
 
 
-def _store_on_host(output: Any, drawn: Any, *where: np.ndarray) -> Any:
+def _store_on_host(output: PyTree, drawn: PyTree, *where: np.ndarray) -> PyTree:
     for whole, part in zip(jax.tree.leaves(output), jax.tree.leaves(drawn), strict=True):
         whole[where] = gather(part)
     return output
 
 
 @functools.partial(jax.jit, donate_argnums=0)
-def _store_on_device(output: Any, drawn: Any, *where: np.ndarray) -> Any:
+def _store_on_device(output: PyTree, drawn: PyTree, *where: np.ndarray) -> PyTree:
     return jax.tree.map(lambda whole, part: whole.at[where].set(part), output, drawn)
 
 
@@ -98,7 +99,7 @@ def _grouping(windows: int, paths: int, chunk: int, devices: int) -> tuple[int, 
     return min(splits, key=lambda split: -(-windows * split[0] // devices) * (split[1] + 1))
 
 
-def _take(tree: Any, where: Any) -> Any:
+def _take(tree: PyTree, where: Any) -> PyTree:
     return jax.tree.map(lambda leaf: np.asarray(leaf)[where], tree)
 
 
@@ -111,8 +112,8 @@ def _power_of_two_below(count: int) -> int:
 def sharded(draw: Draw, devices: jax.sharding.Mesh) -> Any:
     """Compile `draw` for windows `(device, group)` and paths `(device, group, path)`. Devices exchange nothing."""
 
-    def on_device(params: Any, windows: Any, paths: Any) -> Any:
-        def group(window: Any, its_paths: Any) -> Any:
+    def on_device(params: PyTree, windows: PyTree, paths: PyTree) -> PyTree:
+        def group(window: PyTree, its_paths: Any) -> PyTree:
             return vmap_or_call(lambda path: draw(params, window, path), its_paths)
 
         return vmap_or_call(functools.partial(vmap_or_call, group), windows, paths)

@@ -69,7 +69,7 @@ class Region:
         return ((self.rows.low <= sums) & (sums <= self.rows.high)).all(axis=1) & inside.all(axis=1)
 
     def project(self, paths: np.ndarray, pilots: np.ndarray) -> np.ndarray:
-        """Condition on the equalities as if the law were Gaussian, then move to the nearest point inside."""
+        """Condition on the equalities as if the distribution were Gaussian, then move to the nearest point inside."""
         matrix, wanted, _ = self.equalities
         if 0 < len(wanted) <= len(pilots) // _PILOTS_FOR_EQUALITY:
             swings = pilots - pilots.mean(axis=0)

@@ -32,12 +32,15 @@ class Questions:
         return Outcome(values.ravel())
 
     def total(self, columns: Names | None = None, times: Any = None) -> Outcome:
+        """Return the sum of the chosen cells on each path."""
         return Outcome(self._chosen(columns, times).sum(axis=(1, 2)))
 
     def maximum(self, columns: Names | None = None, times: Any = None) -> Outcome:
+        """Return the greatest of the chosen cells on each path."""
         return Outcome(self._chosen(columns, times).max(axis=(1, 2)))
 
     def minimum(self, columns: Names | None = None, times: Any = None) -> Outcome:
+        """Return the least of the chosen cells on each path."""
         return Outcome(self._chosen(columns, times).min(axis=(1, 2)))
 
     def at(self, time: Any, column: Names | None = None) -> Outcome:

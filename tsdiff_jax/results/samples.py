@@ -39,10 +39,12 @@ class Samples(Questions):
 
     @property
     def ids(self) -> list[Hashable]:
+        """The ids of the items, which are `[None]` for a table with no id column."""
         return [one.id for one in self.paths]
 
     @property
     def num_samples(self) -> int:
+        """The number of paths of each item."""
         return len(self.paths[0].draws)
 
     @property
@@ -80,6 +82,7 @@ class Samples(Questions):
         return self._wide(Paths.mean)
 
     def median(self) -> pd.DataFrame:
+        """Return the median of each cell, in a frame like `mean`'s."""
         return self.quantile(0.5)
 
     def quantile(self, q: float | Sequence[float], *, method: Any = "weibull") -> pd.DataFrame:

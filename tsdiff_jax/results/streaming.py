@@ -26,7 +26,11 @@ def write_paths(path: str | Path, draw: Callable[..., Samples], num_samples: int
     """Write the `paths_frame` of any number of paths to Parquet or CSV, in bounded memory, whole or not at all.
 
     Example:
-        write_paths("paths.parquet", forecaster.predict, num_samples=1_000_000, seed=3)
+        >>> import pandas, tsdiff_jax as td
+        >>> forecaster = td.Forecaster(horizon=6, train_steps=0).fit(td.demo_table(days=7))
+        >>> td.write_paths("paths.parquet", forecaster.predict, num_samples=10, seed=3)
+        >>> len(pandas.read_parquet("paths.parquet"))
+        180
     """
     parts = draw_in_parts(lambda **counts: draw(**counts, **options), num_samples)
     write_tables((frame for part in parts for frame in part.paths_frames()), path)

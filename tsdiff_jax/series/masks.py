@@ -14,6 +14,8 @@ from jax import Array
 
 @runtime_checkable
 class Mask(Protocol):
+    """A strategy `(key, observed, pattern) -> cells to hide`. `pattern` is false where other windows have gaps."""
+
     def __call__(self, key: Array, observed: Array, pattern: Array) -> Array: ...
 
 

@@ -52,9 +52,11 @@ class Scaler:
         return Scaler(towards(self.location, scale**2 / freedom, kin.location), scale)
 
     def standardise(self, values: np.ndarray) -> np.ndarray:
+        """Return `(values - location) / scale` in float32."""
         return ((values - self.location) / self.scale).astype(np.float32)
 
     def restore(self, standardised: np.ndarray) -> np.ndarray:
+        """Return standardised values in the data's units, in float64."""
         restored = np.asarray(standardised) * self.scale
         restored += self.location
         return restored

@@ -48,7 +48,13 @@ class Window(struct.PyTreeNode):
         past: ArrayLike | None = None,
         static: ArrayLike | None = None,
     ) -> Window:
-        """Make a window from `(time, channel)` or `(time,)` values, in which NaN marks what to draw."""
+        """Make a window from `(time, channel)` or `(time,)` values, in which NaN marks what to draw.
+
+        Example:
+            >>> window = Window.from_values([0.5, float("nan"), 0.7])
+            >>> window.values.shape, window.target[:, 0].tolist()
+            ((3, 1), [False, True, False])
+        """
         values = jnp.asarray(values, float)
         if values.ndim not in (1, 2) or not values.size:
             raise InputError(f"values has shape {values.shape}, not (time, channel). Use vmap for a batch.")
@@ -114,6 +120,7 @@ class LabelledWindow(Window):
 
     @classmethod
     def of(cls, window: Window, label: ArrayLike) -> LabelledWindow:
+        """Return the window with this class number."""
         return cls(**vars(window), label=np.asarray(label))  # type: ignore[arg-type]
 
     @property

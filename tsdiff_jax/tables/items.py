@@ -49,6 +49,7 @@ class Item:
         return self._between(0, stop)
 
     def last(self, count: int) -> "Item":
+        """Return the item with only its last steps."""
         return self._between(max(len(self.index) - count, 0), len(self.index))
 
     def at(self, index: pd.Index, known: np.ndarray | None = None) -> "Item":

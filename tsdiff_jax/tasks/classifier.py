@@ -36,8 +36,11 @@ class Classifier(Task):
     """Gives each item of a table the probabilities of its classes. `Task` lists the options.
 
     Example:
-        classifier = Classifier(id_col="patient").fit(table, labels)
-        classifier.predict_proba(new_table)
+        >>> import tsdiff_jax as td
+        >>> table = td.demo_table(days=1).assign(unique_id=["a"] * 12 + ["b"] * 12)
+        >>> classifier = td.Classifier(train_steps=0).fit(table, {"a": "night", "b": "day"})
+        >>> list(classifier.predict_proba(table))
+        ['day', 'night']
     """
 
     job = "classify"
@@ -50,6 +53,7 @@ class Classifier(Task):
 
     @property
     def classes(self) -> list[Any]:
+        """The labels that were learned, in the order of `predict_proba`'s columns."""
         return self._fitted.notes["classes"]
 
     @property
@@ -96,7 +100,7 @@ class Classifier(Task):
 
     def _measure(self, schema: Schema, items: Sequence[Item]) -> DataStats:
         _check_lengths(items)
-        return replace(super()._measure(schema, items), classes=int(self._codes.max()) + 1)
+        return replace(super()._measure(schema, items), classes=int(self._codes.max(initial=0)) + 1)
 
     def training_windows(self, whole: list[series.Series], data: DataStats, recipe: Recipe) -> Sources:
         windows, held = series.LabelledWindow.of(_windows(whole, recipe.length), self._codes), _held_out(self._codes)

@@ -35,9 +35,13 @@ class Forecaster(Task):
     For a model of continuous time, `horizon` may be a duration: "6h" among dates, or a number in the times' unit.
 
     Example:
-        forecaster = Forecaster(horizon=24, known=["temp"]).fit(table)
-        paths = forecaster.predict(future=future_table, num_samples=100)
-        paths.to_frame(level=90)
+        >>> import tsdiff_jax as td
+        >>> forecaster = td.Forecaster(horizon=6, train_steps=0).fit(td.demo_table(days=7))
+        >>> samples = forecaster.predict(num_samples=10)
+        >>> samples.values.shape
+        (10, 6, 3)
+        >>> list(samples.to_frame(level=90))
+        ['unique_id', 'ds', 'mean', 'median', 'lo-90', 'hi-90']
     """
 
     job = "forecast"

@@ -34,8 +34,10 @@ class Generator(Task):
     A column of whole numbers stays so, unless a constraint moves it.
 
     Example:
-        generator = Generator(length=24, static="label").fit(table)
-        generator.sample(num_samples=1000, given={"label": "walking"}).to_table()
+        >>> import tsdiff_jax as td
+        >>> generator = td.Generator(length=8, train_steps=0).fit(td.demo_table(days=7))
+        >>> generator.sample(num_samples=10).values.shape
+        (10, 8, 3)
     """
 
     job = "generate"

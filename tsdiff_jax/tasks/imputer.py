@@ -43,8 +43,12 @@ class Imputer(Task):
             of the windows get gaps copied from the table, and the rest get points, blocks and blackouts.
 
     Example:
-        filled = Imputer().fit(table).impute(table, num_samples=100)
-        filled.to_table(level=90)
+        >>> import tsdiff_jax as td
+        >>> table = td.demo_table(days=7)
+        >>> table.iloc[50:53, 0] = None
+        >>> filled = td.Imputer(train_steps=0).fit(table).impute(table, num_samples=10).to_table()
+        >>> filled.shape, int(filled.isna().sum().sum())
+        ((168, 3), 0)
     """
 
     job = "impute"

@@ -22,6 +22,7 @@ from tsdiff_jax.preprocessing.data_stats import measure
 from tsdiff_jax.preprocessing.limits import Bounds, Limits
 from tsdiff_jax.preprocessing.returns import Prices, Returns
 from tsdiff_jax.preprocessing.units import Units
+from tsdiff_jax.results.constraints import Constraints
 from tsdiff_jax.tables import Item, Roles, Schema, stable_hash, step_number
 from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Label, Names, Table
@@ -189,6 +190,10 @@ class Task:
             limits = Limits.fit(items, schema.targets, self._bounds)
         return "; ".join([schema.describe(), *limits.describe(schema.targets)])
 
+    def check(self, table: Table, *, num_samples: int = 100, constraints: Constraints = ()) -> None:
+        """Raise now what fitting this table, and then drawing with these options, would raise only after training."""
+        self._measure(*self.read(table))
+
     def fit(self, table: Table) -> Self:
         """Learn from a table, in place of anything learned before."""
         self._learn(*self.read(table))
@@ -204,12 +209,12 @@ class Task:
         units = Units.fit(items, least_count, Returns.of(self._log_returns, schema.targets))
         recipe = recipe._replace(settings=settings)
         with self._precision_for(recipe.model):
-            learned, held_out = self._windows(schema, units, limits, items, data, recipe)
-            window = jax.eval_shape(learned.draw, jax.random.key(0))
+            windows, validation = self._windows(schema, units, limits, items, data, recipe)
+            window = jax.eval_shape(windows.draw, jax.random.key(0))
             check_window(window.values.shape, models.footprint_of(recipe.model, window).training)
-            trained = self._train("Training", training.train, recipe.model, learned, held_out, settings)
+            trained = self._train("Training", training.train, recipe.model, windows, validation, settings)
             if self._distil:
-                trained = self._distil_on(learned, recipe, trained)
+                trained = self._distil_on(windows, recipe, trained)
         kept = self._history(items, recipe), self._notes(items, data, recipe)
         self._state = Fitted(schema, units, limits, recipe, trained, *kept)
 
@@ -222,8 +227,8 @@ class Task:
         twin._check_sampler(self.model)
         with self._precision_for(self.model):
             data = self._measure(fitted.schema, items)
-            learned, _ = self._windows(fitted.schema, fitted.units, fitted.limits, items, data, fitted.recipe)
-            twin._state = dataclasses.replace(fitted, trained=twin._distil_on(learned, fitted.recipe, fitted.trained))
+            windows, _ = self._windows(fitted.schema, fitted.units, fitted.limits, items, data, fitted.recipe)
+            twin._state = dataclasses.replace(fitted, trained=twin._distil_on(windows, fitted.recipe, fitted.trained))
         return twin
 
     def _windows(
@@ -234,10 +239,10 @@ class Task:
             [one._replace(values=series.clip_outliers(one.values)) for one in whole], data, recipe
         )
 
-    def _distil_on(self, learned: training.Examples, recipe: Recipe, trained: training.Trained) -> training.Trained:
+    def _distil_on(self, windows: training.Examples, recipe: Recipe, trained: training.Trained) -> training.Trained:
         usual = recipe.settings
         budget = training.Settings(usual.train_steps // 4, min(usual.batch_size, 8), 1e-3, 0, seed=usual.seed)
-        params = self._train("Distilling", training.distil, recipe.model, trained.params, learned, self.sampler, budget)
+        params = self._train("Distilling", training.distil, recipe.model, trained.params, windows, self.sampler, budget)
         return trained._replace(params=params)
 
     def _train(self, title: str, function: Callable[..., Any], *inputs: Any) -> Any:

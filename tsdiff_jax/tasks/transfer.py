@@ -36,8 +36,11 @@ class Transfer:
         quiet: show no progress bar.
 
     Example:
-        transfer = Transfer(horizon=6).fit([City(table, graph=adjacency), ...])
-        transfer.predict(City(three_days)).to_frame()
+        >>> import tsdiff_jax as td
+        >>> source, new = (td.City(td.demo_table(days, seed)) for seed, days in enumerate([7, 3]))
+        >>> transfer = td.Transfer(horizon=2, model="stid", train_steps=1).fit([source])
+        >>> transfer.predict(new, num_samples=10, method="gpd").values.shape
+        (10, 2, 3)
     """
 
     def __init__(
@@ -69,6 +72,7 @@ class Transfer:
 
     @property
     def params(self) -> Params:
+        """The weights of the denoiser, of the prompt models and of the pooled predictor."""
         if self._params is None:
             raise InputError("This Transfer is not fitted. Call fit(cities) first.")
         return self._params

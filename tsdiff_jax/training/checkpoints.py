@@ -16,6 +16,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from tsdiff_jax import parallel
 from tsdiff_jax.errors import InputError
@@ -24,7 +25,7 @@ from tsdiff_jax.folders import as_folder, new_tag, writer_is_running
 DAYS_KEPT = 30
 
 
-def fingerprint(description: object, arrays: Any) -> str:
+def fingerprint(description: object, arrays: PyTree) -> str:
     """Name a run by its configuration and data, so that a changed run never resumes another's work."""
     leaves, structure = jax.tree.flatten(arrays)
     digest = hashlib.sha256(f"{description!r} {structure} {[np.shape(leaf) for leaf in leaves]}".encode())
@@ -46,7 +47,7 @@ def claim(checkpoint_dir: str | Path, name: str) -> Any:
     return own
 
 
-def save(folder: Path, update: int, state: Any) -> None:
+def save(folder: Path, update: int, state: PyTree) -> None:
     """Write the state after `update`, whole or not at all, and drop the older one. Training outlives a failure."""
     if not parallel.is_first_host():
         return
@@ -67,7 +68,7 @@ def _warn_once(message: str) -> None:
     warnings.warn(message, stacklevel=1)
 
 
-def restore(folder: Path, state: Any) -> Any:
+def restore(folder: Path, state: PyTree) -> PyTree:
     """Return the latest state in the first host's `folder` as host arrays, or that of `state` if there is none."""
     saved, failure = _flatten(state), None
     if parallel.is_first_host() and folder.is_dir():
@@ -118,7 +119,7 @@ def deferring_sigterm(active: bool) -> Iterator[threading.Event]:
         signal.raise_signal(signal.SIGTERM)
 
 
-def _flatten(state: Any) -> dict[str, list[np.ndarray]]:
+def _flatten(state: PyTree) -> dict[str, list[np.ndarray]]:
     # Host arrays tie a checkpoint to no device.
     return {"leaves": [np.asarray(leaf) for leaf in jax.tree.leaves(state)]}
 

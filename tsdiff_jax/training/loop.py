@@ -73,6 +73,13 @@ def train(
 
     Raises:
         DivergenceError: the loss blew up.
+
+    Example:
+        >>> from tsdiff_jax import models, series, training
+        >>> whole = series.Series.from_values(np.sin(np.arange(200)))
+        >>> windows, validation = training.split_windows([whole], length=8, mask=series.RandomMask())
+        >>> train(models.NAOMI(4, stride=1), windows, validation, Settings(train_steps=3)).loss.shape
+        (3,)
     """
     init_key, key = jax.random.split(jax.random.key(settings.seed))
     params = jax.device_get(_initialise(model, init_key, examples) if start is None else start)

@@ -45,6 +45,7 @@ class WindowSource(struct.PyTreeNode):
     mask: Mask = struct.field(pytree_node=False)
 
     def draw(self, key: Array) -> Window:
+        """Return a window from a random place, with a random mask applied."""
         position_key, donor_key, mask_key = jax.random.split(key, 3)
         window = self._cut(self.last_rows[jax.random.randint(position_key, (), *self.choices)])
         gaps = jnp.zeros_like(window.target)
@@ -68,6 +69,7 @@ class Pool(struct.PyTreeNode):
     examples: Any
 
     def draw(self, key: Array) -> Any:
+        """Return one of the examples at random."""
         number = jax.random.randint(key, (), 0, len(jax.tree.leaves(self.examples)[0]))
         return jax.tree.map(lambda leaf: jnp.asarray(leaf)[number], self.examples)
 

@@ -142,7 +142,7 @@ def prepare(plan: Plan, cities: Sequence[CityGraph], trained: tuple[Params, Para
 
 
 def pretrain(plan: Plan, sources: Sources) -> Params:
-    """Stage 2: learn the law of the weights, given the prompts."""
+    """Stage 2: learn the distribution of the weights, given the prompts."""
     tokenizer = plan.model.tokenizer()
     tokens = np.asarray(jax.jit(jax.vmap(tokenizer.encode))(sources.weights))
     normal = tokenizer.normalisation(tokens)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jaxtyping import Array, Scalar
 
 from tsdiff_jax import diffusion, parallel
 from tsdiff_jax.diffusion import Estimate, Level, Network, Process, Sampler
@@ -20,7 +20,7 @@ from tsdiff_jax.models.first_stages.echo import first_stage_for
 from tsdiff_jax.models.first_stages.interpolation import Interpolation
 from tsdiff_jax.models.inputs import covariate_features
 from tsdiff_jax.models.precision import in_own_precision
-from tsdiff_jax.models.protocols import Footprint, Params
+from tsdiff_jax.models.protocols import Footprint, HasFootprint, Params
 from tsdiff_jax.models.recipes import DataStats, Job, Recipe, batch_for
 from tsdiff_jax.models.settings import Settings
 from tsdiff_jax.models.whole_window import WholeWindowDiffusion
@@ -38,7 +38,7 @@ from tsdiff_jax.series import Window
 
 
 @dataclass(frozen=True)
-class CSDI(WholeWindowDiffusion):
+class CSDI(WholeWindowDiffusion, HasFootprint):
     """Draws a window's target cells given its observed ones, attending over time and over channels.
 
     The defaults are a small network that learns in minutes on a CPU. `CSDI.paper` is the published one.
@@ -63,6 +63,12 @@ class CSDI(WholeWindowDiffusion):
         channel_width: size of a channel's learned identity.
         rematerialise: recompute each block in the backward pass, which trades time for memory.
         process: schedule, parameterisation and loss.
+
+    Example:
+        >>> key, window = jax.random.key(0), Window.from_values([0.5, float("nan"), 0.7])
+        >>> params = jax.jit(CSDI().init)(key, window)
+        >>> jax.jit(jax.vmap(CSDI().sample, (None, 0, None)))(params, jax.random.split(key, 8), window).shape
+        (8, 3, 1)
     """
 
     channels: int | None = None
@@ -141,7 +147,7 @@ class CSDI(WholeWindowDiffusion):
         return window.scored if self.conditional else window.scored | window.observed
 
     @in_own_precision
-    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
+    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Scalar:
         noise_key, channel_key, dropout_key, truth_key = jax.random.split(key, 4)
         scored, (guess, clean) = self.loss_mask(window), self.training_target(params, truth_key, window)
         subset = None

@@ -8,17 +8,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax import Array
+from jaxtyping import Array, Float, Scalar
 
 from tsdiff_jax import parallel
 from tsdiff_jax.models.dhs.anchors import lines_at, summarise_channels
 from tsdiff_jax.models.dhs.state import FIRST, LAST, HiddenState, squash
 from tsdiff_jax.models.inputs import check_inputs, record_inputs
 from tsdiff_jax.models.precision import MixedPrecision, in_own_precision
-from tsdiff_jax.models.protocols import Footprint, Params
+from tsdiff_jax.models.protocols import Footprint, HasFootprint, Params
 from tsdiff_jax.models.recipes import DataStats, Job, Recipe
 from tsdiff_jax.models.settings import Settings
-from tsdiff_jax.models.stages import ClosedFormStage, GradientStage, Stage
+from tsdiff_jax.models.stages import ClosedFormStage, GradientStage, Stage, StagedModel
 from tsdiff_jax.nn import Dense, Dropout, apply, init
 from tsdiff_jax.series import LabelledWindow, Window
 
@@ -44,7 +44,7 @@ class ClassHead(nn.Module):
 
 
 @dataclass(frozen=True)
-class DHSClassifier(MixedPrecision):
+class DHSClassifier(MixedPrecision, StagedModel, HasFootprint):
     """Gives a whole window the logits of its class. It learns from `series.LabelledWindow`s.
 
     Args:
@@ -74,6 +74,7 @@ class DHSClassifier(MixedPrecision):
         return Recipe(cls(HiddenState.sized_for(data, length), data.classes, width=48), length, settings)
 
     def init(self, key: Array, window: Window) -> Params:
+        """Return new parameters for windows like this one."""
         state_key, head_key = jax.random.split(key)
         network = {"state": self.state.init(state_key, self.state.rows(window))}
         inputs = jax.tree.map(jnp.zeros_like, jax.eval_shape(self._head_inputs, network, window))
@@ -85,14 +86,16 @@ class DHSClassifier(MixedPrecision):
         return GradientStage(self.loss, ("network",)), calibration
 
     @in_own_precision
-    def loss(self, params: Params, key: Array, window: LabelledWindow, *, training: bool = True) -> Array:
+    def loss(self, params: Params, key: Array, window: LabelledWindow, *, training: bool = True) -> Scalar:
+        """Return the cross-entropy of the window's label."""
         row_key, dropout_key = jax.random.split(key)
         lost = jax.random.bernoulli(row_key, self.dropout / 2 * training, (len(window.values), 1))
         logits = self.logits(params, window.hide(lost), dropout_key if training else None)
         return optax.softmax_cross_entropy_with_integer_labels(logits, window.label)
 
     @in_own_precision
-    def logits(self, params: Params, window: Window, dropout_key: Array | None = None) -> Array:
+    def logits(self, params: Params, window: Window, dropout_key: Array | None = None) -> Float[Array, " classes"]:
+        """Return the unnormalised log probability of each class. Dropout is active if it is given a key."""
         check_inputs(params["inputs"], window)
         inputs = self._head_inputs(params["network"], window)
         return apply(self._head(), params["network"]["head"], *inputs, dropout_key=dropout_key) / params["temperature"]

@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jaxtyping import Array, Float, Scalar
 
 from tsdiff_jax import parallel
 from tsdiff_jax.diffusion import masked_mean
@@ -16,10 +16,10 @@ from tsdiff_jax.models.dhs.noise import draw_noise, fit_noise, no_dependence
 from tsdiff_jax.models.dhs.state import HiddenState, squash, time_features
 from tsdiff_jax.models.inputs import check_inputs, covariate_features, record_inputs
 from tsdiff_jax.models.precision import MixedPrecision, in_own_precision
-from tsdiff_jax.models.protocols import Footprint, Params
+from tsdiff_jax.models.protocols import Footprint, HasFootprint, Params, SamplingModel
 from tsdiff_jax.models.recipes import DataStats, Job, Recipe
 from tsdiff_jax.models.settings import Settings
-from tsdiff_jax.models.stages import ClosedFormStage, GradientStage, Stage
+from tsdiff_jax.models.stages import ClosedFormStage, GradientStage, Stage, StagedModel
 from tsdiff_jax.nn import Dense, apply, init
 from tsdiff_jax.series import Window, some_cells
 from tsdiff_jax.stats.calibration import relative_spread
@@ -53,7 +53,7 @@ class ValueHead(nn.Module):
 
 
 @dataclass(frozen=True)
-class DHS(MixedPrecision):
+class DHS(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
     """Draws a window's target cells, whose `times` may be any rising numbers.
 
     Args:
@@ -99,7 +99,7 @@ class DHS(MixedPrecision):
         )
 
     @in_own_precision
-    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
+    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Scalar:
         cells, scored = some_cells(key, window.scored, _CELLS_LEARNED)
         return masked_mean(self._marginals(params, window, cells).pinball(window.truth.ravel()[cells]), scored)
 
@@ -110,7 +110,7 @@ class DHS(MixedPrecision):
         return jax.tree.map(lambda part: part.reshape(window.values.shape), flat)
 
     @in_own_precision
-    def sample(self, params: Params, key: Array, window: Window) -> Array:
+    def sample(self, params: Params, key: Array, window: Window) -> Float[Array, "time channel"]:
         noise = draw_noise(params["noise"], key, self.state.rows(window).times, window.observed)
         return window.complete(self.marginals(params, window).decode(params["widening"] * noise))
 

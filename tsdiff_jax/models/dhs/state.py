@@ -92,6 +92,7 @@ class HiddenState:
         return cls(span, start, size=32 if data.channels > 8 else 16, heads=4, width=48, memory=6, steps=32)
 
     def rows(self, window: Window) -> Rows:
+        """Return the encoder's inputs, and the window's times on the model's own clock."""
         valid = window.observed.any(axis=1)
         start = jnp.where(valid, window.times, jnp.inf).min() if self.start is None else self.start
         elapsed = jnp.where(window.live & (window.times > start), window.times - start, 0)
@@ -100,6 +101,7 @@ class HiddenState:
         return Rows(jnp.hstack(parts), valid, times)
 
     def init(self, key: Array, rows: Rows) -> Params:
+        """Return new weights of the encoder and of the vector field."""
         keys, (velocity, drive) = jax.random.split(key, 4), self._networks()
         weights = {
             "encoder": Encoder(self.size, self.heads).init(keys[0], rows),

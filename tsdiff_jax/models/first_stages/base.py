@@ -74,7 +74,8 @@ class FirstStage(Protocol):
 class HasCorrection(Protocol):
     """A first stage with a network, whose weights the model keeps in `params["correction"]`."""
 
-    def init_correction(self, params: Params, key: Array, window: Window) -> Params: ...
+    def init_correction(self, params: Params, key: Array, window: Window) -> Params:
+        """Return the network's new weights."""
 
 
 def with_fitted(params: Params, **fitted: Any) -> Params:

@@ -1,4 +1,4 @@
-"""The first stage of a generator: each channel's own distribution, and a Gaussian law for the whole window."""
+"""The first stage of a generator: each channel's own distribution, and a Gaussian distribution for the whole window."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.models.first_stages.base import with_fitted
+from tsdiff_jax.models.first_stages.base import FirstStage, with_fitted
 from tsdiff_jax.models.inputs import covariate_features
 from tsdiff_jax.models.protocols import Params
 from tsdiff_jax.models.recipes import DataStats, Recipe
@@ -44,7 +44,7 @@ class CopulaBijector(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Copula:
+class Copula(FirstStage):
     """For windows of one length in which only whole opening steps are observed. It learns from complete windows.
 
     Args:

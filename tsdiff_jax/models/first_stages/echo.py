@@ -44,7 +44,7 @@ class _Head(nn.Module):
 
 
 @dataclass(frozen=True)
-class Echo:
+class Echo(FirstStage):
     """Fills a gap with a weighted mean of the stretches that look like its surroundings, joined to its edges.
 
     It learns how far to trust them, and falls back to straight lines where nothing recurs.
@@ -114,7 +114,7 @@ class Echo:
         return mean, deviation, logits.max(axis=1, keepdims=True) / dials.sharpness
 
     def _loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
-        """The location follows the absolute error, and the scale the likelihood of a Laplace law."""
+        """The location follows the absolute error, and the scale the likelihood of a Laplace distribution."""
         guess = self.guess(params, window)
         error = jnp.abs(guess.location - window.truth)
         unlikeliness = 2**0.5 * jax.lax.stop_gradient(error) / guess.scale + jnp.log(guess.scale)

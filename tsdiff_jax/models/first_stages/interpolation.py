@@ -6,14 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tsdiff_jax.models.first_stages.base import LocationScale, step_variance, with_fitted
+from tsdiff_jax.models.first_stages.base import FirstStage, LocationScale, step_variance, with_fitted
 from tsdiff_jax.models.protocols import Params
 from tsdiff_jax.models.stages import ClosedFormStage, Stage
 from tsdiff_jax.series import Window, interpolate
 
 
 @dataclass(frozen=True)
-class Interpolation:
+class Interpolation(FirstStage):
     """Straight lines through the gaps, with a random walk's spread that levels off at the data's own."""
 
     def init(self, key: Array, window: Window) -> Params:

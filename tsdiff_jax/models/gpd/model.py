@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, get_args
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jaxtyping import Array, Scalar
 
 from tsdiff_jax import diffusion
 from tsdiff_jax.diffusion import Level, Network, Process, Sampler
@@ -89,11 +89,13 @@ class GPD(MixedPrecision):
         return Tokenizer.of(self._predictor_shapes()[1], self.token_width, spatial)
 
     def init(self, key: Array, example: Any) -> Params:
+        """Return new weights of the denoiser, for `Prompted` examples like this one."""
         inputs = example.values, jnp.zeros(_LEVEL_WIDTH), example.spatial, example.temporal, self.tokenizer().is_spatial
         return {"network": init(self._denoiser(), key, *inputs)}
 
     @in_own_precision
-    def loss(self, params: Params, key: Array, example: Any, *, training: bool = True) -> Array:
+    def loss(self, params: Params, key: Array, example: Any, *, training: bool = True) -> Scalar:
+        """Return the denoising loss on one region's tokens."""
         noise_key, *keys = jax.random.split(key, 3)
         prompts = (
             part + training * self.prompt_noise * jax.random.normal(key, part.shape)

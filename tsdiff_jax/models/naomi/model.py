@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jaxtyping import Array, Float, Scalar
 
 from tsdiff_jax.diffusion import masked_mean
 from tsdiff_jax.errors import InputError
@@ -17,10 +17,10 @@ from tsdiff_jax.models.naomi import memory, network
 from tsdiff_jax.models.naomi.critic import Critic
 from tsdiff_jax.models.naomi.decoding import Cells, decode
 from tsdiff_jax.models.precision import MixedPrecision, in_own_precision
-from tsdiff_jax.models.protocols import Footprint, Params
+from tsdiff_jax.models.protocols import Footprint, HasFootprint, Params, SamplingModel
 from tsdiff_jax.models.recipes import DataStats, Job, Recipe, batch_for
 from tsdiff_jax.models.settings import Settings
-from tsdiff_jax.models.stages import ClosedFormStage, GradientStage, Stage
+from tsdiff_jax.models.stages import ClosedFormStage, GradientStage, Stage, StagedModel
 from tsdiff_jax.nn import apply, init
 from tsdiff_jax.series import Window
 from tsdiff_jax.series.neighbours import Neighbour, line_between
@@ -39,7 +39,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class NAOMI(MixedPrecision):
+class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
     """Draws a point near the middle of each gap, takes it as known, and goes on at a finer scale.
 
     Args:
@@ -149,7 +149,7 @@ class NAOMI(MixedPrecision):
         return *stages, warm_up, adversarial
 
     @in_own_precision
-    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
+    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Scalar:
         """Teacher forcing in the order of decoding, so with stochastic heads this is the exact likelihood."""
         _, (mean, spread) = self._decode(params, key, window, forced=True)
         squares = ((window.truth - mean) / spread) ** 2
@@ -158,7 +158,7 @@ class NAOMI(MixedPrecision):
         )
 
     @in_own_precision
-    def sample(self, params: Params, key: Array, window: Window) -> Array:
+    def sample(self, params: Params, key: Array, window: Window) -> Float[Array, "time channel"]:
         """Without `partial`, a step observed in only some channels is an error or, if the mask is traced, NaN."""
         refused = self._check_whole_steps(window.observed)
         return window.complete(jnp.where(refused, jnp.nan, self._decode(params, key, window)[0]))

@@ -39,8 +39,8 @@ def read(stack: Params, inputs: Array, live: Array, *, reverse: bool = False) ->
 
 def init_heads(key: Array, count: int, inputs: int, width: int, outputs: int) -> Params:
     """Return `count` networks of one hidden layer, side by side. They start at zero."""
-    law, keys = symmetric_uniform(inputs**-0.5), jax.random.split(key)
-    hidden = {"kernel": law(keys[0], (inputs, count * width)), "bias": law(keys[1], (count * width,))}
+    initializer, keys = symmetric_uniform(inputs**-0.5), jax.random.split(key)
+    hidden = {"kernel": initializer(keys[0], (inputs, count * width)), "bias": initializer(keys[1], (count * width,))}
     return hidden | {"output": jnp.zeros((count * width, outputs)), "offset": jnp.zeros((count, outputs))}
 
 

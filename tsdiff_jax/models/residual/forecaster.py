@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jaxtyping import Array, Float
 
 from tsdiff_jax.diffusion import Sampler
 from tsdiff_jax.models.first_stages.base import with_fitted
@@ -77,7 +77,9 @@ class ResidualForecaster(Residual):
             ClosedFormStage(self._match_draws, self.cells // 4, "all", self._real_and_drawn),
         )
 
-    def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
+    def sample(
+        self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None
+    ) -> Float[Array, "time channel"]:
         check_horizon(window, self.horizon, sampling=True)
         return super().sample(params, key, window, sampler=sampler)
 
@@ -114,6 +116,6 @@ class ResidualForecaster(Residual):
                 sizes = [relative_spread(stretch_along(axis, own, weight, alone), weight) or 1 for own in (real, drawn)]
                 stretch[axis, part] = np.clip(sizes[0] / sizes[1], *_STRETCHES[part])
             drawn = stretch_along(axis, drawn, weight, stretch[axis])
-        # Errors in training can be too small, so they may reshape the draws but not narrow each cell's law.
+        # Errors in training can be too small, so they may reshape the draws but not narrow each cell's distribution.
         stretch[0] *= max(1 / (relative_spread(drawn, weight) or 1), 1)
         return with_fitted(params, stretch=stretch)

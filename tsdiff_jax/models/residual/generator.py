@@ -7,13 +7,13 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jaxtyping import Array, Float
 
 from tsdiff_jax import diffusion
 from tsdiff_jax.diffusion import Level, Network, Process, Sampler
 from tsdiff_jax.models.first_stages.copula import Copula, generator_recipe
 from tsdiff_jax.models.inputs import covariate_features
-from tsdiff_jax.models.protocols import Footprint, Params
+from tsdiff_jax.models.protocols import Footprint, HasFootprint, Params
 from tsdiff_jax.models.recipes import DataStats, Job, Recipe, batch_for
 from tsdiff_jax.models.settings import Settings
 from tsdiff_jax.models.stages import ClosedFormStage, Stage
@@ -41,7 +41,7 @@ class StepDenoiser(nn.Module):
             hidden += Dense(self.width, use_bias=False)(normal.mean(axis=0)) + bias
             x += Dense(self.width)(nn.relu(hidden) * (1 + gain))
         offset, gain, push = jnp.split(Dense(3 * noisy.shape[1], "zero", zero_bias=True, exact=True)(x), 3, axis=1)
-        # The first step sets the level of the whole window, and its law is the least like any other's.
+        # The first step sets the level of the whole window, and its distribution is the least like any other's.
         opening = MLP((3 * self.width, 3 * self.width))(jnp.concatenate([noisy[0], path[0], level_biases[0]]))
         offset += (
             Dense(noisy.shape[1], "zero", use_bias=False, exact=True)(nn.relu(opening))
@@ -51,7 +51,7 @@ class StepDenoiser(nn.Module):
 
 
 @dataclass(frozen=True)
-class ResidualGenerator(WholeWindowDiffusion):
+class ResidualGenerator(WholeWindowDiffusion, HasFootprint):
     """Draws a whole window, or the rest of one whose first steps are observed. Its windows have one length.
 
     Before any gradient step it has the data's distribution in each channel, and its linear dependence.
@@ -92,7 +92,9 @@ class ResidualGenerator(WholeWindowDiffusion):
     def loss_mask(self, window: Window) -> Array:
         return window.scored & (window.observed | window.scored).all()
 
-    def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
+    def sample(
+        self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None
+    ) -> Float[Array, "time channel"]:
         return super().sample(params, key, window, sampler=sampler or self.sampler)
 
     def footprint(self, window: Window) -> Footprint:

@@ -17,7 +17,7 @@ from tsdiff_jax.models.first_stages.gaussian.conditional import GaussianConditio
 from tsdiff_jax.models.first_stages.gaussian.refinement import RefinedConditional
 from tsdiff_jax.models.inputs import place_horizon
 from tsdiff_jax.models.precision import in_own_precision
-from tsdiff_jax.models.protocols import Footprint, Params
+from tsdiff_jax.models.protocols import Footprint, HasFootprint, Params
 from tsdiff_jax.models.recipes import DataStats, Job, Recipe, batch_for
 from tsdiff_jax.models.residual.network import LEVEL_BIASES, CellDenoiser, Condition, neighbours
 from tsdiff_jax.models.settings import Settings
@@ -56,12 +56,12 @@ class _Calibrated(NamedTuple):
     def encode(self, values: Array) -> Array:
         return self.inner.encode(values) / self.widening
 
-    def decode(self, residual: Array) -> Array:
+    def decode(self, residual: Array) -> Float[Array, "time channel"]:
         return self.inner.decode(self.widening * residual)
 
 
 @dataclass(frozen=True)
-class Residual(WholeWindowDiffusion):
+class Residual(WholeWindowDiffusion, HasFootprint):
     """Draws any target cells of a window of any length.
 
     Before any gradient step it draws from the first stage's own distribution, so it suits short tables too.

@@ -16,7 +16,7 @@ from tsdiff_jax.models.first_stages.copula import generator_recipe
 from tsdiff_jax.models.first_stages.echo import first_stage_for
 from tsdiff_jax.models.first_stages.interpolation import Interpolation
 from tsdiff_jax.models.inputs import covariate_features
-from tsdiff_jax.models.protocols import Footprint, Params
+from tsdiff_jax.models.protocols import Footprint, HasFootprint, Params
 from tsdiff_jax.models.recipes import DataStats, Job, Recipe, batch_for
 from tsdiff_jax.models.settings import Settings
 from tsdiff_jax.models.sssd.network import NORMALISED, Block, Head
@@ -38,7 +38,7 @@ from tsdiff_jax.series import Window
 
 
 @dataclass(frozen=True)
-class SSSD(WholeWindowDiffusion):
+class SSSD(WholeWindowDiffusion, HasFootprint):
     """Draws a window's target cells with a stack of gated blocks whose S4 layers see all of it.
 
     The defaults are a small network. `SSSD.paper` is the published one, and `state_size=None` gives `DiffWave`.

@@ -13,10 +13,10 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.first_stages.base import LocationScale, step_variance
 from tsdiff_jax.models.inputs import check_horizon, check_inputs, covariate_features, last_steps, record_inputs
 from tsdiff_jax.models.precision import MixedPrecision
-from tsdiff_jax.models.protocols import Params
+from tsdiff_jax.models.protocols import HasFootprint, Params, SamplingModel
 from tsdiff_jax.models.recipes import DataStats, Job, Recipe, batch_for
 from tsdiff_jax.models.settings import Settings
-from tsdiff_jax.models.stages import ClosedFormStage, GradientStage, Stage
+from tsdiff_jax.models.stages import ClosedFormStage, GradientStage, Stage, StagedModel
 from tsdiff_jax.nn import EncoderKind, StepEncoder, TimestepEmbedding, apply
 from tsdiff_jax.series import Window, last_observed
 
@@ -34,7 +34,7 @@ class History(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RecurrentForecaster(MixedPrecision):
+class RecurrentForecaster(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
     """The options and the encoder of `TimeGrad` and `TimeGradHorizon`.
 
     Args:
@@ -99,9 +99,6 @@ class RecurrentForecaster(MixedPrecision):
     @property
     def _context(self) -> int:
         return self.horizon if self.context is None else self.context
-
-    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
-        raise NotImplementedError
 
     def stages(self) -> tuple[Stage, ...]:
         return ClosedFormStage(self._fit_volatility), GradientStage(self.loss, ("network",))

@@ -6,7 +6,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jaxtyping import Array, Float, Scalar
 
 from tsdiff_jax import diffusion
 from tsdiff_jax.diffusion import Denoiser, Level, Network, Sampler
@@ -64,7 +64,7 @@ class TimeGradHorizon(RecurrentForecaster):
         return params
 
     @in_own_precision
-    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
+    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Scalar:
         noise_key, dropout_key = jax.random.split(key)
         history = self._read(params, window, teacher_forcing=True)
         clean = self._guess(history).encode(history.values[-self.horizon :])
@@ -75,12 +75,14 @@ class TimeGradHorizon(RecurrentForecaster):
         """Return the denoiser of the horizon, over `(horizon, channel)`."""
         return self.process.denoiser(self._network(params, self._read(params, window)))
 
-    def decode(self, params: Params, window: Window, clean: Array) -> Array:
+    def decode(self, params: Params, window: Window, clean: Array) -> Float[Array, "time channel"]:
         history = self._read(params, window)
         return place_horizon(window, history.scaling.decode(self._guess(history).decode(clean)))
 
     @in_own_precision
-    def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
+    def sample(
+        self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None
+    ) -> Float[Array, "time channel"]:
         check_horizon(window, self.horizon, sampling=True)
         shape, schedule = (self.horizon, window.values.shape[1]), self.process.schedule
         clean = diffusion.sample(key, self.denoiser(params, window), shape, schedule=schedule, sampler=sampler)

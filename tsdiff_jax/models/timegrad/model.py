@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jaxtyping import Array, Float, Scalar
 
 from tsdiff_jax import diffusion, parallel
 from tsdiff_jax.diffusion import Denoiser, Level, Process, Sampler
@@ -85,7 +85,7 @@ class TimeGrad(RecurrentForecaster):
         return params
 
     @in_own_precision
-    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Array:
+    def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Scalar:
         noise_key, dropout_key = jax.random.split(key)
         history = self._read(params, window, teacher_forcing=True)
         stop = self.history + self.horizon
@@ -114,7 +114,9 @@ class TimeGrad(RecurrentForecaster):
         return history.scaling.decode(self._step_guess(history, self.history + step).decode(clean))
 
     @in_own_precision
-    def sample(self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None) -> Array:
+    def sample(
+        self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None
+    ) -> Float[Array, "time channel"]:
         check_horizon(window, self.horizon, sampling=True)
         history = self._read(params, window)
         biases = self._level_biases(params)

@@ -1,4 +1,4 @@
-"""The law of a forecast before diffusion: a skewed, heavy-tailed one for each cell, and their correlation."""
+"""The distribution of a forecast before diffusion: a skewed, heavy-tailed one for each cell, and their correlation."""
 
 from typing import Any, NamedTuple
 

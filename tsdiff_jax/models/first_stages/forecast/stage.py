@@ -10,7 +10,7 @@ from jax import Array
 
 from tsdiff_jax.diffusion import masked_mean
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.models.first_stages.base import step_variance, with_fitted
+from tsdiff_jax.models.first_stages.base import FirstStage, step_variance, with_fitted
 from tsdiff_jax.models.first_stages.forecast.augmentation import regime_shift
 from tsdiff_jax.models.first_stages.forecast.bijector import (
     ForecastBijector,
@@ -50,7 +50,7 @@ class _Example(NamedTuple):
 
 
 @dataclass(frozen=True)
-class LearnedForecast:
+class LearnedForecast(FirstStage):
     """Gives each cell of the horizon a distribution, and the cells a correlation.
 
     Args:

@@ -85,7 +85,7 @@ def first_order(memory: np.ndarray, correlation: np.ndarray, lags: int, drivers:
     by_lag[0] = np.diag(memory)
     whitener = matrix_power(correlation, -0.5) / noise
     blocks = in_blocks(by_lag, np.zeros((drivers, channels)), whitener, np.zeros(0))
-    # The first block is like any other, except that its first step has the stationary law.
+    # The first block is like any other, except that its first step has the stationary distribution.
     opening = blocks["own"].copy()
     opening[:channels, :channels] = matrix_power(
         correlation * np.outer(noise, noise) / (1 - np.outer(memory, memory)), -0.5

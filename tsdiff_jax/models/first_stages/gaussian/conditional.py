@@ -11,7 +11,7 @@ from jax import Array
 
 from tsdiff_jax import parallel
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.models.first_stages.base import with_fitted
+from tsdiff_jax.models.first_stages.base import FirstStage, with_fitted
 from tsdiff_jax.models.first_stages.gaussian.autoregression import first_guess, first_order, fit_autoregression
 from tsdiff_jax.models.first_stages.gaussian.banded import Factor
 from tsdiff_jax.models.first_stages.gaussian.warp import fit_warp, no_warp, unwarp, warp
@@ -63,7 +63,7 @@ class GaussianBijector(NamedTuple):
 
 
 @dataclass(frozen=True)
-class GaussianConditional:
+class GaussianConditional(FirstStage):
     """Conditions all hidden cells of a window on all observed ones, across time and channels.
 
     Args:
@@ -95,6 +95,7 @@ class GaussianConditional:
         return self.conditional(params, window)
 
     def conditional(self, params: Params, window: Window) -> GaussianBijector:
+        """Return the exact Gaussian conditional of the hidden cells, which a subclass may refine in `guess`."""
         fitted = params["first_stage"]
         own, earlier, opening = fitted["own"], fitted["earlier"], fitted["opening"]
         steps, channels = window.values.shape
