@@ -70,6 +70,33 @@ def test_impute_fills_only_the_gaps(tsdiff):
     assert ((filled["north-hi-90"] > filled["north-lo-90"]) == holed["north"].isna()).all()
 
 
+def test_impute_adds_absent_rows_to_a_long_file_and_spells_them_alike(tsdiff, tmp_path):
+    rows = TABLE[["north", "south"]].round(1).melt(ignore_index=False).reset_index()
+    rows["ds"], rows["value"] = rows["ds"].dt.strftime("%d.%m.%Y %H:%M"), rows["value"].map("{:.2f}".format)
+    rows.drop([30, 31, 270]).to_csv("long.csv", index=False)
+    status, printed, _ = tsdiff("impute long.csv --train-steps 0 --quiet")
+    filled = pd.read_csv(io.StringIO(printed), dtype=str)
+    assert status == 0
+    pd.testing.assert_frame_equal(filled.drop([30, 31, 270]), rows.drop([30, 31, 270]))
+    assert filled["ds"].equals(rows["ds"]) and filled["variable"].equals(rows["variable"])
+    np.testing.assert_allclose(filled["value"].astype(float), rows["value"].astype(float), rtol=0.15)
+
+
+@pytest.mark.long
+def test_a_raw_log_is_forecast_on_its_grid_and_a_saved_model_keeps_that(tsdiff):
+    rng = np.random.default_rng(0)
+    times = pd.date_range("2024-03-04", periods=28 * 144, freq="10min") + pd.to_timedelta(
+        rng.integers(600, size=4032), "s"
+    )
+    times = times[(times.hour >= 9) & (times.hour < 17)]
+    pd.DataFrame({"at": times, "sold": rng.normal(5, 0.1, len(times))}).to_csv("log.csv", index=False)
+    status, printed, _ = tsdiff("forecast log.csv --horizon 9 --train-steps 0 --freq h --aggregate sum --save m")
+    frame = pd.read_csv(io.StringIO(printed), parse_dates=["ds"])
+    assert (status, frame["ds"].dt.hour.tolist()) == (0, [*range(9, 17), 9])
+    np.testing.assert_allclose(frame["median"], 30, atol=0.5)
+    assert tsdiff("forecast log.csv --load m")[1] == printed
+
+
 @pytest.mark.long
 def test_backtest_prints_json_beside_the_baselines(tsdiff):
     status, printed, _ = tsdiff("backtest load.csv --horizon 6 --windows 4 --train-steps 0 --json --plot c.png")

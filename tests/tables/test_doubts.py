@@ -116,7 +116,9 @@ def test_a_gluonts_series_starts_in_the_period_that_holds_its_start(tmp_path, fr
 def test_cells_that_are_not_filled_come_back_as_typed(tmp_path):
     typed = "y,lot,version,flag,zip\n1.50,12E3,1.10,None,01234\n,7E10,1.1,1,501\n"
     (tmp_path / "in.csv").write_text(typed)
-    filled = as_typed(read_table(tmp_path / "in.csv").fillna({"y": 2.5}), tmp_path / "in.csv", ReadOptions())
+    filled = as_typed(
+        read_table(tmp_path / "in.csv").fillna({"y": 2.5}), np.arange(2), tmp_path / "in.csv", ReadOptions()
+    )
     assert filled.to_csv(index=False, lineterminator="\n") == typed.replace("\n,", "\n2.5,")
 
 

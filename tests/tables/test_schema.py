@@ -89,12 +89,18 @@ def test_bad_roles_are_refused(shops, roles, cause):
         Schema.infer(shops, roles).split(shops)
 
 
+def test_a_new_static_category_is_unknown_and_is_named(shops):
+    with pytest.warns(UserWarning, match="'Asia', a category not seen"):
+        items = Schema.infer(shops, ROLES).split(shops.assign(region="Asia"))
+    assert np.isnan(items[0].static).all()
+
+
 def test_bad_later_tables_are_refused(shops):
     schema = Schema.infer(shops, ROLES)
     for table, cause in [
         (shops.drop(columns="y"), "'y' is not in"),
         (shops.drop(columns="ds"), "'ds' is not in"),
-        (shops.assign(region="Asia"), "'Asia', a category not seen"),
+        (shops.assign(promo="maybe"), "'maybe', a category not seen"),
         (shops.head(0), "no rows"),
     ]:
         with pytest.raises(InputError, match=cause):
@@ -142,7 +148,7 @@ def test_fill_changes_only_missing_targets(shops):
     items = schema.split(shops)
     drawn = [100.0 + np.arange(len(item.index))[:, None] for item in items]
     expected = shops.assign(**{"y": [1.0, 10, 101, 20, 4], "y-lo-90": [100.0, 100, 101, 101, 103]})
-    pd.testing.assert_frame_equal(schema.fill(shops, items, drawn, {"lo-90": drawn}), expected)
+    pd.testing.assert_frame_equal(schema.fill(shops, items, drawn, {"lo-90": drawn}, add_rows=False), expected)
     assert shops["y"].isna().sum() == 1
     with pytest.raises(InputError, match="'y-lo-90'"):
         schema.fill(expected, items, drawn, {"lo-90": drawn})

@@ -16,7 +16,7 @@ def test_a_filled_file_differs_only_in_its_gaps(tmp_path, capsys):
     (tmp_path / "in.csv").write_text(text)
     table = read_table(tmp_path / "in.csv")
     schema = Schema.infer(table)
-    write_table(schema.fill(table, schema.split(table), [np.full((4, 1), 2.5)]), None)
+    write_table(schema.fill(table, schema.split(table), [np.full((4, 1), 2.5)], add_rows=False), None)
     assert capsys.readouterr().out == text.replace(",,", ",2.5,")
 
 

@@ -92,6 +92,17 @@ def test_a_later_history_can_break_what_was_inferred(forecaster):
     assert values[..., 2].std() > 0
 
 
+def test_a_rerun_names_a_delisted_item_and_a_new_category_and_goes_on(forecaster, samples):
+    later = TABLE.assign(region=TABLE["region"].mask(TABLE["unique_id"] == "c", "south"))
+    with pytest.warns(UserWarning, match="Not forecast.*'b'|'south', a category not seen") as said:
+        rerun = forecaster.predict(later, future_table(["a", "c"]))
+    assert (rerun.ids, len(said)) == (["a", "c"], 2)
+    np.testing.assert_allclose(rerun["a"].values, samples["a"].values, rtol=0, atol=1e-2)
+    np.testing.assert_allclose(rerun["c"].median()["sales"] - 1e9, [210, 200, 210, 200], atol=2.5)
+    with pytest.raises(td.InputError, match="no rows for id 'b'"):
+        forecaster.predict(future=future_table(["a"]))
+
+
 def test_one_outage_is_no_floor():
     values = np.random.default_rng(0).uniform(1, 2, 1000)
     values[200:300] = 0

@@ -13,6 +13,7 @@ from tsdiff_jax.cli.run import Given, Run, pick
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.results.streaming import draw_in_parts
 from tsdiff_jax.tables.cells import as_key, tidy_labels
+from tsdiff_jax.tables.writing import is_parquet
 from tsdiff_jax.throughput import timing
 
 _DEMO_HORIZON, _DEMO_UPDATES = 24, 400
@@ -35,9 +36,12 @@ def impute(given: Given) -> None:
     imputer = run.task(tasks.Imputer)
     table, at, level = run.read("data", imputer), run.read("at", imputer), given.get("level")
     samples = run.fit(imputer, table, at=at).impute(table, at=at, **run.request)
-    filled = samples.to_table(level) if at is None else samples.to_frame(level or 90)
-    if at is None and not str(given.get("output")).lower().endswith((".parquet", ".pq")):
-        filled = tables.as_typed(filled, given["data"], run.read_options("data", imputer))
+    if at is None:
+        filled, sources = samples.filled(level, add_rows=given["add_rows"])
+        if not is_parquet(given.get("output")):
+            filled = tables.as_typed(filled, sources, given["data"], run.read_options("data", imputer))
+    else:
+        filled = samples.to_frame(level or 90)
     run.write(imputer, [filled], samples)
     if not given["quiet"] and (check := imputer.self_check(table, seed=given["seed"])):
         run.say(str(check))
@@ -91,7 +95,7 @@ def transfer(given: Given) -> None:
     beside = pick(given, "graph", "distances", "features")
     if wrong := [name for name in beside if len(beside[name]) != len(files)]:
         raise InputError(f"Give --{wrong[0]} once for the target and once for each source, in that order.")
-    plain, labelled = (tables.ReadOptions(given.get("decimal"), header) for header in (None, True))
+    plain, labelled = run.read_options("data"), tables.ReadOptions(given.get("decimal"), header=True)
     target, *sources = (
         tasks.City(
             tables.read_table(file, options=plain),

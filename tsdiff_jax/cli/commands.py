@@ -52,7 +52,7 @@ _command(
 _command(
     "impute",
     "Write the same table with its gaps filled. --level 90 adds NAME-lo-90 and NAME-hi-90.",
-    o.PATHS + o.PLACES,
+    o.PATHS + o.PLACES + o.ADD_ROWS,
     o.SAMPLING + o.MASK + o.SAVING + o.TABLE + o.PAST + o.CONSTRAINTS,
 )
 _command(

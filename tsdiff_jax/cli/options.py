@@ -82,9 +82,16 @@ SAVING = [
 
 PAST = option("Columns", "past", _MANY, "Columns that are known only up to now.")
 FUTURE = option("Columns", "future", Path, "A file with the known columns over the horizon.")
+ADD_ROWS = option("Results", "add_rows", bool, "Add and fill absent rows.", "--add-rows/--no-add-rows", default=True)
 SPELLING = [
     *option("File", "day_first", bool, "How to read 03/04/2021.", "--day-first/--month-first"),
     *option("File", "decimal", str, "The decimal mark: . or ,"),
+    *option("File", "header", bool, "Whether the first row holds names.", "--header/--no-header"),
+    *option("File", "sheet", str, "The sheet of a workbook."),
+    *option("File", "missing", _MANY, "A code for a missing value, as in --missing=-999. May be repeated."),
+    *option("File", "ignore", _MANY, "Text to remove before reading, such as a flag or a unit. May be repeated."),
+    *option("File", "skip_rows", int, "Lines to pass over at the top."),
+    *option("File", "time_format", str, "How the times are spelled, as in %y/%m/%d."),
 ]
 TABLE = [
     *DATA,
@@ -92,12 +99,10 @@ TABLE = [
     *option("Columns", "static", _MANY, "Columns that are constant for an item."),
     *option("Columns", "id_col", str, "The column that tells items apart; unique_id by default."),
     *option("Columns", "time_col", str, "The column of times."),
+    *option("Times", "freq", str, "Put the rows on a grid of this step, such as 15min, h, D, W or MS."),
+    *option("Times", "aggregate", str, "How to join rows in one step: mean, median, sum, min, max, first or last."),
+    *option("Times", "absent", str, "What a step with no row means: gap or zero."),
     *SPELLING,
-    *option("File", "header", bool, "Whether the first row holds names.", "--header/--no-header"),
-    *option("File", "sheet", str, "The sheet of a workbook."),
-    *option("File", "missing", _MANY, "A code for a missing value, as in --missing=-999. May be repeated."),
-    *option("File", "skip_rows", int, "Lines to pass over at the top."),
-    *option("File", "time_format", str, "How the times are spelled, as in %y/%m/%d."),
     *option("File", "series_in_rows", bool, "Each row is a series, and time runs across.", "--series-in-rows"),
 ]
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tsdiff_jax import nn, parallel, tables, tasks
@@ -23,17 +24,8 @@ from tsdiff_jax.training import checkpoints
 Given = dict[str, Any]  # the options that have a value
 
 _LISTS = ("target", "known", "past", "static", "mask")
-_FITTING = (
-    "model",
-    "context",
-    "train_steps",
-    "learning_rate",
-    "batch_size",
-    "distil",
-    "id_col",
-    "time_col",
-    "day_first",
-)
+_TIMES = ("time_col", "day_first", "freq", "aggregate", "absent")
+_FITTING = ("model", "context", "train_steps", "learning_rate", "batch_size", "distil", "id_col", *_TIMES)
 
 
 def pick(given: Given, *names: str) -> Given:
@@ -104,17 +96,19 @@ class Run:
             return None
         return tables.read_table(given[option], options=self.read_options(option, task))
 
-    def read_options(self, option: str, task: tasks.Task) -> tables.ReadOptions:
+    def read_options(self, option: str, task: tasks.Task | None = None) -> tables.ReadOptions:
         given = self._given
-        id_col = task.schema.id_col if "load" in given else given.get("id_col")
-        chosen = pick(given, "decimal", "missing", *["time_format"] * (option != "labels"))
+        id_col = task.schema.id_col if task and "load" in given else given.get("id_col")
+        chosen = pick(given, "decimal", "missing", "ignore", *["time_format"] * (option != "labels"))
         chosen |= pick(given, "header", "sheet", "skip_rows", "series_in_rows") if option == "data" else {}
         return tables.ReadOptions(**chosen, text=(str(id_col),) if id_col else ())
 
     def describe(self, task: tasks.Task, table: pd.DataFrame) -> Any:
         """Say how the table is understood, and return that reading unless the task is loaded."""
         reading = None if "load" in self._given else task.read(table)
-        self.say(f"Read {len(table):,} rows{_extent(reading.items) if reading else ''}: {task.describe(reading)}.")
+        if not self._given["quiet"]:
+            items = reading.items if reading else task.schema.split(table)
+            self.say(f"Read {len(table):,} rows{_extent(items)}: {task.describe(reading)}.")
         return reading
 
     def fit(self, task: Any, table: pd.DataFrame, **inputs: Any) -> Any:
@@ -170,7 +164,7 @@ class Run:
 def _extent(items: list[tables.Item]) -> str:
     """Give the first and the last time, the share of absent rows, and the items that end early."""
     first, last = min(item.index[0] for item in items), max(item.index[-1] for item in items)
-    absent = 1 - sum(len(item.rows) for item in items) / sum(len(item.index) for item in items)
+    absent = 1 - sum(len(np.unique(item.steps)) for item in items) / sum(len(item.index) for item in items)
     early = [item.id for item in items if item.index[-1] < last and isinstance(last, pd.Timestamp)]
     notes = [f"{100 * absent:.2g} % absent"] * bool(absent) + [f"ending early: {listing(early, 3)}"] * bool(early)
     return f" from {first} to {last}" + "".join(f" ({note})" for note in notes)

@@ -8,6 +8,7 @@ from tsdiff_jax.results.paths import Paths
 from tsdiff_jax.results.samples import Levels, Samples, interval_quantiles
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.columns import Table
+from tsdiff_jax.tables.filling import Filled, fill_table
 
 
 class Imputation(Samples):
@@ -19,9 +20,19 @@ class Imputation(Samples):
         super().__init__(paths, schema, first_sample)
         self._table, self._items = table, items
 
-    def to_table(self, level: Levels = None) -> pd.DataFrame:
-        """Return the table as it was given, with medians in its gaps. A `level` adds NAME-lo-90 and NAME-hi-90."""
+    def to_table(self, level: Levels = None, *, add_rows: bool = True) -> pd.DataFrame:
+        """Return the table in the layout that it was given, with medians in its gaps.
+
+        Args:
+            level: adds the ends of an interval for each target, such as NAME-lo-90 and NAME-hi-90.
+            add_rows: also give a row to each step of the grid that has none, in its place in the table's order.
+        """
+        return self.filled(level, add_rows=add_rows).table
+
+    def filled(self, level: Levels = None, *, add_rows: bool = True) -> Filled:
+        """Return `to_table`, and which row of the given table each of its rows is."""
         ends = interval_quantiles(level)
-        quantiles = [paths.quantiles([0.5, *ends.values()]) for paths in self.paths]
-        filled, *extra = zip(*quantiles, strict=True)
-        return self._schema.fill(self._table, self._items, filled, dict(zip(ends, extra, strict=True)))
+        medians, *extra = zip(*(paths.quantiles([0.5, *ends.values()]) for paths in self.paths), strict=True)
+        return fill_table(
+            self._schema, self._table, self._items, medians, dict(zip(ends, extra, strict=True)), add_rows
+        )

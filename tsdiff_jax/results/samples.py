@@ -134,7 +134,7 @@ class Samples(Questions):
         """Return a GluonTS `SampleForecast` for each item. With one channel its samples are `(sample, time)`."""
         from gluonts.model.forecast import SampleForecast
 
-        if not isinstance(self._schema.frequency, str):
+        if not isinstance(self._schema.frequency, str) or self._schema.open_times:
             raise InputError("GluonTS needs dates at a regular frequency, and these paths have none.")
         return [
             SampleForecast(

@@ -12,7 +12,7 @@ from tsdiff_jax.errors import InputError
 
 # "None" and "NA" can be real categories, so text columns know fewer spellings than numeric ones.
 MISSING_TEXT = frozenset({"", "n/a", "#n/a", "nan", "nat", "null", "<na>"})
-MISSING = MISSING_TEXT | {"na", "n.a.", "#na", "none", "nil", "missing", "\\n", "-", "--", "–", "—", "?", "."}
+MISSING = MISSING_TEXT | {"na", "n.a.", "#na", "none", "nil", "missing", "\\n", "-", "--", "---", "–", "—", "?", "."}
 MISSING |= {"#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}  # a spreadsheet's formulas that gave nothing
 
 _GROUP_SPACES = " '’\u00a0\u202f"
@@ -137,8 +137,9 @@ def to_numbers(column: pd.Series) -> np.ndarray:
         numbers = parse_numbers(text, decimal_mark([text])).to_numpy()
         if len(words := without_missing(text[np.isnan(numbers)])):
             raise InputError(
-                f"{describe_cell(words)}, which is not a plain number. Correct or empty the cell, "
-                "or choose other columns with target / --target."
+                f"{describe_cell(words)}, which is not a plain number. Correct or empty the cell, read the file "
+                "with missing / --missing, ignore / --ignore or skip_rows / --skip-rows, or choose other columns with "
+                "target / --target."
             )
     if (infinite := np.isinf(numbers)).any():
         raise InputError(

@@ -19,6 +19,7 @@ Label = str | int
 Names = Label | Sequence[Label]
 Table = Any  # A pandas frame or series, a Polars frame or series, or a 1-D or 2-D array.
 
+ROLES = ("target", "known", "past", "static", "id_col", "time_col")
 DEFAULT_ID = "unique_id"
 TIME_NAMES = ("ds", "date", "datetime", "timestamp", "time", "step")
 # These may as well name a measurement, so they are time only if they count steadily.
@@ -27,7 +28,10 @@ _COUNTER_NAMES = ("t", "year", "month", "week", "day", "hour", "period")
 
 @dataclasses.dataclass(frozen=True)
 class Roles:
-    """What the user said about a table's columns. Each role takes a name or a sequence of names."""
+    """What the user said about a table's columns. Each role takes a name or a sequence of names.
+
+    The last four fields say how to read its times; `Task` describes them.
+    """
 
     target: Label | Sequence[Label] | None = None
     known: Label | Sequence[Label] = ()
@@ -36,6 +40,9 @@ class Roles:
     id_col: Label | None = None
     time_col: Label | None = None
     day_first: bool | None = None
+    freq: str | int | None = None
+    aggregate: str | None = None
+    absent: str | None = None
 
 
 def as_pandas(table: Table) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Encode covariates as numbers: numeric columns as they are, the others one-hot."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -32,7 +33,7 @@ def encode(
     blocks = [np.empty((len(frame), 0))]
     for name in names:
         column = require_column(frame, name, role)
-        blocks.append(_one_hot(column, categories[name]) if name in categories else to_numbers(column)[:, None])
+        blocks.append(_one_hot(column, categories[name], role) if name in categories else to_numbers(column)[:, None])
     return np.concatenate(blocks, axis=1)
 
 
@@ -42,15 +43,15 @@ def _spellings(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     return codes, [*(as_key(value).casefold() for value in distinct), ""]
 
 
-def _one_hot(column: pd.Series, categories: tuple[str, ...]) -> np.ndarray:
+def _one_hot(column: pd.Series, categories: tuple[str, ...], role: str) -> np.ndarray:
     codes, spellings = _spellings(column)
     missing = np.array([spelling in MISSING_TEXT for spelling in spellings])[codes]
     positions = pd.Index(categories).get_indexer(spellings)[codes]
     if (unseen := (positions < 0) & ~missing).any():
-        raise InputError(
-            f"{describe_cell(column[unseen])}, a category not seen in fitting ({listing(categories)}). "
-            "Use one of those, or fit again on data that has it."
-        )
+        fault = f"{describe_cell(column[unseen])}, a category not seen in fitting ({listing(categories)})."
+        if role != "static":
+            raise InputError(f"{fault} Use one of those, or fit again on data that has it.")
+        warnings.warn(f"{fault} Such an item is treated as an average one.", stacklevel=1)
     encoded = np.eye(len(categories))[positions]
-    encoded[missing] = np.nan
+    encoded[missing | unseen] = np.nan
     return encoded

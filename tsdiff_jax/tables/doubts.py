@@ -25,6 +25,19 @@ def check_quotes(sheet: pd.DataFrame, separator: str) -> None:
                 )
 
 
+def check_alignment(text: str) -> None:
+    """Refuse a row of aligned numbers with a blank in it, since splitting at spaces would shift its later cells."""
+    lines = pd.Series(text.split("\n"), dtype="str").str.rstrip()
+    rows = lines[lines.str.match(r"\s*[-+]?\d")]
+    counts, widths = rows.str.count(r"\S+"), rows.str.len()
+    if len(
+        short := rows[
+            (counts < counts.max()) & widths.isin(widths[counts == counts.max()].mode()) & rows.str.contains("   ")
+        ]
+    ):
+        raise InputError(f"The line {short.iloc[0]!r} has a blank among its numbers. Put NA there, or use commas.")
+
+
 def check_thousands(text: pd.Series, decimal: str, separator: str | None) -> None:
     """Refuse a column of cells such as 1.290, unless its own numbers or plain usage bear out the file's `decimal`."""
     has_mark = text.str.contains("[.,]") & text.str.contains("[0-9]")
@@ -79,3 +92,15 @@ def check_untimed(frame: pd.DataFrame, targets: Sequence[object], left_out: Sequ
                 f"{describe_cell(text)}, which looks like a time in a spelling that is not read. Give it with "
                 "time_format / --time-format, write it as 2021-03-31, or remove the column to take the rows in order."
             )
+
+
+def check_absent(values: np.ndarray, steps: int) -> None:
+    """Refuse `(row, column)` values on a grid of so many `steps` if they look like sales that list no zeros."""
+    if len(values) > 0.9 * steps or np.isnan(values).any() or not (values > 0).all():
+        return
+    if (values.min(axis=0) < np.maximum(values.std(axis=0), 1.5 * (values % 1 == 0).all(axis=0))).all():
+        raise InputError(
+            f"{1 - len(values) / steps:.0%} of the steps have no row, and no row has a zero though some come near. "
+            "If an absent row means zero, as in a list of sales, pass absent='zero' / --absent zero. If it means "
+            "that the value is not known, pass absent='gap' / --absent gap."
+        )

@@ -7,28 +7,40 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
-Unit = Literal["step", "us", "D", "B", "MS", "ME", "BMS", "BME"]
+Unit = Literal["step", "ns", "us", "open", "D", "B", "MS", "ME", "BMS", "BME"]
 
 _SECOND = 1_000_000
 _HOUR = 3600 * _SECOND
-_DAY = 24 * _HOUR
+DAY = 24 * _HOUR
+WEEK = 7 * DAY
 _MONTHLY: tuple[Unit, ...] = ("MS", "ME", "BME", "BMS")
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
-_MONDAY = np.datetime64("1970-01-05")
+MONDAY = np.datetime64("1970-01-05")
 _PERIODS = {"second": 60, "minute": 60, "hour": 24, "day_of_week": 7, "day_of_year": 366, "week": 53, "month": 12}
 
 
 @dataclasses.dataclass(frozen=True)
 class Grid:
-    """Stamps `size` units apart. Days and longer units follow the wall clock; "us" is elapsed time."""
+    """Stamps `size` units apart. Days and longer units follow the wall clock; "us" and "ns" are elapsed time.
+
+    The unit "open" counts only the `open_times` of each week, which are microseconds after Monday's midnight.
+    """
 
     unit: Unit
     size: int = 1
+    open_times: tuple[int, ...] = ()
+
+    @property
+    def elapsed(self) -> bool:
+        """Whether its steps ignore changes of the clocks."""
+        return self.unit in ("us", "ns")
 
     @classmethod
-    def of(cls, frequency: str | int | None) -> "Grid":
+    def of(cls, frequency: str | int | None, open_times: tuple[int, ...] = ()) -> "Grid":
         """Return the grid of a pandas offset alias, an integer step, or plain row numbers."""
+        if open_times:
+            return cls("open", 1, open_times)
         if not isinstance(frequency, str):
             return cls("step", frequency or 1)
         offset = to_offset(frequency)
@@ -39,14 +51,14 @@ class Grid:
             for letter, months in (("M", 1), ("Q", 3), ("Y", 12)):
                 if name == unit.replace("M", letter):
                     return cls(unit, offset.n * months)
-        return cls("us", offset.nanos // 1000)
+        return cls("ns", offset.nanos) if offset.nanos % 1000 else cls("us", offset.nanos // 1000)
 
     def frequency(self, stamp: pd.Timestamp) -> str | int:
         """Name the grid that passes through `stamp`; the inverse of `of`."""
         if self.unit == "step":
             return self.size
-        if self.unit == "us":
-            return to_offset(pd.Timedelta(self.size, "us")).freqstr
+        if self.elapsed:
+            return to_offset(pd.Timedelta(self.size, self.unit)).freqstr
         count, name = self.size, str(self.unit)
         if self.unit == "D" and count % 7 == 0:
             count, name = count // 7, f"W-{_WEEKDAYS[stamp.day_of_week]}"
@@ -68,46 +80,60 @@ class Grid:
         """Return one integer for each stamp, on the clock that this grid follows."""
         if self.unit == "step":
             return stamps.to_numpy(dtype=np.int64)
-        return (stamps if self.unit == "us" else stamps.tz_localize(None)).as_unit("us").asi8
+        if self.elapsed:
+            return stamps.as_unit(self.unit).asi8
+        wall = stamps.tz_localize(None).as_unit("us").asi8
+        if stamps.tz is None:
+            return wall
+        # Where the clocks skip midnight, the day's first moment stands for it.
+        before = (stamps - pd.Timedelta(1, "s")).tz_localize(None).as_unit("us").asi8
+        return np.where((wall - before > _SECOND) & (wall // DAY > before // DAY), wall - wall % DAY, wall)
 
     def locate(self, readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the tick that each reading falls in, and its phase: how far past that tick it lies."""
-        if self.unit in ("step", "us"):
+        if self.unit == "step" or self.elapsed:
             return readings, np.zeros_like(readings)
-        days = (readings // _DAY).astype("datetime64[D]")
-        if self.unit == "B":
-            ticks = np.busday_count(_MONDAY, np.busday_offset(days, 0, roll="backward"))
+        days = (readings // DAY).astype("datetime64[D]")
+        if self.open_times:
+            weeks, within = np.divmod(readings - MONDAY.astype(np.int64) * DAY, WEEK)
+            ticks = weeks * len(self.open_times) + np.searchsorted(self.open_times, within, side="right") - 1
+        elif self.unit == "B":
+            ticks = np.busday_count(MONDAY, np.busday_offset(days, 0, roll="backward"))
         else:
             ticks = (days if self.unit == "D" else days.astype("datetime64[M]")).astype(np.int64)
         return ticks, readings - self.start_of(ticks)
 
     def start_of(self, ticks: np.ndarray) -> np.ndarray:
         """Return the reading of each tick; the inverse of `locate`."""
-        if self.unit in ("step", "us"):
+        if self.unit == "step" or self.elapsed:
             return ticks
+        if self.open_times:
+            weeks, slots = np.divmod(ticks, len(self.open_times))
+            return MONDAY.astype(np.int64) * DAY + weeks * WEEK + np.take(self.open_times, slots)
         if self.unit == "D":
             days = ticks
         elif self.unit == "B":
-            days = np.busday_offset(_MONDAY, ticks)
+            days = np.busday_offset(MONDAY, ticks)
         else:
             at_end = int(self.unit.endswith("E"))
             days = (ticks + at_end).astype("datetime64[M]").astype("datetime64[D]") - np.timedelta64(at_end, "D")
             if self.unit.startswith("B"):
                 days = np.busday_offset(days, 0, roll="backward" if at_end else "forward")
-        return days.astype(np.int64) * _DAY
+        return days.astype(np.int64) * DAY
 
     def allows(self, phases: np.ndarray) -> np.ndarray:
         """Tell which phases exist in every tick: a time of day, or a day of the month up to the 28th."""
-        return (phases >= 0) & (phases < (28 if self.unit == "MS" else 1) * _DAY)
+        return (phases >= 0) & (phases < {"MS": 28 * DAY, "open": 1}.get(self.unit, DAY))
 
     def index(self, readings: np.ndarray, like: pd.Index) -> pd.Index:
         """Turn readings into an index with the zone, resolution and name of `like`."""
         if self.unit == "step":
             return pd.Index(readings, name=like.name)
-        index = pd.DatetimeIndex(readings.astype("datetime64[us]"), name=like.name).as_unit(like.unit)
+        index = pd.DatetimeIndex(readings.astype("M8[ns]" if self.unit == "ns" else "M8[us]"), name=like.name)
+        index = index.as_unit(like.unit) if (index == index.as_unit(like.unit)).all() else index
         if like.tz is None:
             return index
-        if self.unit == "us":
+        if self.elapsed:
             return index.tz_localize("UTC").tz_convert(like.tz)
         return index.tz_localize(like.tz, ambiguous=np.ones(len(index), bool), nonexistent="shift_forward")
 
@@ -121,7 +147,10 @@ class Grid:
         """The natural cycles that span a whole number of steps, ascending."""
         if self.unit == "D" and self.size == 7:
             return (52,)
-        by_unit = {"step": (), "us": (_DAY, 7 * _DAY), "D": (7,), "B": (5,)}
+        if self.open_times:
+            by_day = set(np.unique(np.array(self.open_times) // DAY, return_counts=True)[1].tolist())
+            return tuple(sorted({*(by_day if len(by_day) == 1 else ()), len(self.open_times)} - {1}))
+        by_unit = {"step": (), "ns": (), "us": (DAY, 7 * DAY), "D": (7,), "B": (5,)}
         cycles = by_unit.get(self.unit, (12,))
         return tuple(cycle // self.size for cycle in cycles if cycle % self.size == 0 and cycle > self.size)
 
@@ -168,10 +197,10 @@ def _infer_unit(stamps: pd.DatetimeIndex, same_item: np.ndarray) -> Unit:
         return bool(advances[same_item].all() and Grid(unit).allows(phases).all())
 
     if not fits("D"):
-        return "us"
+        return "ns" if stamps.unit == "ns" and (stamps.asi8 % 1000).any() else "us"
     for unit in _MONTHLY:
         if fits(unit):
             return unit
-    days = np.diff(wall)[same_item] // _DAY
-    skips_weekends = days.min() == 1 and (np.diff((wall // _DAY + 3) // 7)[same_item] > 0).any()
+    days = np.diff(wall)[same_item] // DAY
+    skips_weekends = days.min() == 1 and (np.diff((wall // DAY + 3) // 7)[same_item] > 0).any()
     return "B" if skips_weekends and fits("B") else "D"

@@ -12,11 +12,11 @@ from tsdiff_jax.tables.items import Item, SortedRows, of_item
 
 
 def find_future_rows(
-    future: SortedRows, items: Sequence[Item], frequency: str | int | None, horizon: int
+    future: SortedRows, items: Sequence[Item], frequency: str | int | None, grid: Grid, horizon: int
 ) -> np.ndarray:
     """Return the table position of each item's each future step, (item * horizon,)."""
-    grid, bounds = Grid.of(frequency), future.bounds
-    if grid.unit == "us" and (future.stamps.tz is None) != (items[0].index.tz is None):
+    bounds = future.bounds
+    if grid.elapsed and (future.stamps.tz is None) != (items[0].index.tz is None):
         raise InputError("Only one of the history and the future has a time zone. Give both one, or neither.")
     readings = grid.readings(future.stamps)
     numbers = {as_key(item_id): number for number, item_id in enumerate(future.ids)}

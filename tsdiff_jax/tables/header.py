@@ -49,6 +49,9 @@ def find_header(sheet: pd.DataFrame, header: bool | None) -> tuple[int | None, i
             raise _undecided(cells[row])
         # Rows below the names that hold no date give more of them, such as tickers or units.
         more = dated.any() and not (kinds[row:start, dated] == _DATED).any() and filled[row:].any(axis=1).all()
+        more |= (
+            start > row + 1 and not np.isin(kinds[row:start], (_NUMERIC, _DATED)).any() and misfits[row:start].min() > 1
+        )
         return row, start if more and not (kinds[row + 1 : start, typed] == _NUMERIC).any() else row + 1
     if header or simplify(DEFAULT_ID) in map(simplify, cells[start]):
         return start, start + 1

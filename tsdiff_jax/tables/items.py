@@ -1,6 +1,7 @@
 """Sort a table's rows into items and place them on regular time grids."""
 
 import dataclasses
+import functools
 import hashlib
 import io
 import itertools
@@ -18,6 +19,8 @@ MAX_STEPS_PER_ROW = 20
 ALWAYS_ALLOWED_STEPS = 10_000
 MAX_CELLS = 125_000_000  # steps × columns, absent rows included
 _ARRAYS = ("values", "known", "past", "static")
+
+Timed = Sequence[np.ndarray]  # the values, the known and the past covariates of each sorted row
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -130,32 +133,44 @@ def number_items(column: pd.Series) -> tuple[np.ndarray, list[Hashable]]:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class SortedRows:
-    """A table's rows ordered by item and then by time. Each array has one entry for each row."""
+    """A table's rows ordered by item and then by time. Each array has one entry for each row.
+
+    `gridded` rows were moved onto a grid that the user chose.
+    """
 
     ids: list[Hashable]
     rows: np.ndarray
     items: np.ndarray
     stamps: pd.Index
+    gridded: bool = False
 
     @classmethod
     def sort(cls, rows: np.ndarray, id_column: pd.Series | None, stamps: pd.Index | None) -> "SortedRows":
-        """Order the rows, refusing a repeated time. Without stamps, each item's rows count from 0."""
+        """Order the rows. Without stamps, each item's rows count from 0."""
         items, ids = (np.zeros(len(rows), int), [None]) if id_column is None else number_items(id_column)
         if stamps is None:
             stamps = pd.Index(pd.Series(items).groupby(items).cumcount())
         readings = stamps.asi8 if isinstance(stamps, pd.DatetimeIndex) else stamps.to_numpy()
         refuse_look_alikes(ids, items, readings, "ids")
         order = np.lexsort((readings, items))
-        result = cls(list(ids), rows[order], items[order], stamps[order])
-        if (repeats := (np.diff(readings[order]) == 0) & result.same_item).any():
+        return cls(list(ids), rows[order], items[order], stamps[order])
+
+    def refuse_repeats(self) -> None:
+        """Refuse two rows of one item at one time."""
+        if (repeats := self.same_item & ~self.advances).any():
             at = int(repeats.argmax())
             raise InputError(
-                f"The time {result.describe(at)} is repeated in row {result.rows[at + 1] + 1}. Remove or "
-                "merge the repeats. If the rows belong to different series, name the column of their names "
-                "with id_col / --id-col; if the clocks went back, give the times a zone or a UTC offset; "
-                "if the time of day has a column of its own, name the two 'date' and 'time'."
+                f"The time {self.describe(at)} is repeated in row {self.rows[at + 1] + 1}. Remove the repeats, or "
+                "say how to join them with aggregate / --aggregate, such as mean or sum. If the rows belong to "
+                "different series, name the column of their names with id_col / --id-col; if the clocks went back, "
+                "give the times a zone or a UTC offset; if the time of day has a column of its own, name the two "
+                "'date' and 'time'."
             )
-        return result
+
+    @functools.cached_property
+    def advances(self) -> np.ndarray:
+        """Whether the next row is a later one of the same item."""
+        return self.same_item & (self.stamps[1:] != self.stamps[:-1])
 
     @property
     def same_item(self) -> np.ndarray:
@@ -171,21 +186,30 @@ class SortedRows:
         """Name a row's time, item and place in the table."""
         return f"{self.stamps[at]}{of_item(self.ids[self.items[at]])} (row {self.rows[at] + 1})"
 
-    def steps_on(self, frequency: str | int | None) -> np.ndarray:
-        """Return each row's position on its item's grid, refusing times that do not belong on it."""
-        grid, same_item, bounds = Grid.of(frequency), self.same_item, self.bounds
+    def off_grid(self, grid: Grid) -> np.ndarray:
+        """Tell which rows do not lie on the grid, a whole number of steps after the row before."""
         ticks, phases = grid.locate(grid.readings(self.stamps))
-        gaps = np.diff(ticks)
-        astray = ~grid.allows(phases)
-        astray[1:] |= same_item & ((gaps % grid.size != 0) | (np.diff(phases) != 0) | (gaps == 0))
-        if astray.any():
+        astray, gaps = ~grid.allows(phases), np.diff(ticks)
+        astray[1:] |= self.advances & ((gaps % grid.size != 0) | (np.diff(phases) != 0) | (gaps == 0))
+        return astray
+
+    def steps_on(self, frequency: str | int | None, open_times: tuple[int, ...] = ()) -> np.ndarray:
+        """Return each row's position on its item's grid, refusing times that do not belong on it."""
+        grid, same_item, bounds = Grid.of(frequency, open_times), self.advances, self.bounds
+        if (astray := self.off_grid(grid)).any():
             raise InputError(
-                f"The time {self.describe(int(astray.argmax()))} does not fit the frequency {frequency!r}: "
-                "the times are irregular or have another frequency. Correct the row, resample the table, or "
-                "use the model dhs."
+                f"The time {self.describe(int(astray.argmax()))} does not fit the frequency {frequency!r}"
+                + (
+                    " and the hours and days that the fitted table has. Remove the row, or fit again."
+                    if open_times
+                    else ": the times are irregular or have another frequency. Correct the row, put the rows on a "
+                    "grid with freq / --freq and aggregate / --aggregate, or use the model dhs."
+                )
             )
+        ticks = grid.locate(grid.readings(self.stamps))[0]
+        gaps = np.diff(ticks)
         # A few rows may all be followed by gaps; more than that are a coarser series.
-        if same_item.sum() >= 4 and gaps[same_item].min() > grid.size:
+        if same_item.sum() >= 4 and gaps[same_item].min() > grid.size and not self.gridded:
             raise InputError(
                 f"The model was fitted at the frequency {frequency!r}, but no two rows of this table are "
                 "that close. Give it data of the same frequency, or fit again."
@@ -197,7 +221,7 @@ class SortedRows:
             raise InputError(
                 f"At the frequency {frequency!r}, {len(steps):,} rows would spread over {total:,.0f} steps. "
                 f"The longest gap is from {self.describe(at)} to {self.describe(at + 1)}. Correct those "
-                "times, or resample the table."
+                "times, or choose a longer step with freq / --freq."
             )
         self._refuse_stray(ticks, grid.size)
         return steps
@@ -229,21 +253,27 @@ class SortedRows:
         return low
 
     def to_items(
-        self, frequency: str | int | None, timed: tuple[np.ndarray, np.ndarray, np.ndarray], static: np.ndarray
+        self, frequency: str | int | None, open_times: tuple[int, ...], timed: Timed, static: np.ndarray, zeros: bool
     ) -> list[Item]:
-        """Spread the rows' values, known and past features over one long grid, and cut it into items."""
-        grid, steps, bounds = Grid.of(frequency), self.steps_on(frequency), self.bounds
+        """Spread the rows' values, known and past features over one long grid, and cut it into items.
+
+        With `zeros`, absent rows have values of zero, and every item goes on to the table's last time.
+        """
+        grid, steps, bounds = Grid.of(frequency, open_times), self.steps_on(frequency, open_times), self.bounds
+        ticks, phases = grid.locate(grid.readings(self.stamps[bounds[:-1]]))
         lengths = steps[bounds[1:] - 1] + 1
+        if zeros and frequency is not None:
+            lengths = ((ticks + grid.size * (lengths - 1)).max() - ticks) // grid.size + 1
         edges = np.concatenate([[0], np.cumsum(lengths)])
         if (cells := int(edges[-1]) * sum(part.shape[1] for part in timed)) > MAX_CELLS:
             raise InputError(
                 f"The table has {cells:,} cells on its time grid, or {8e-9 * cells:,.1f} GB, and the limit is "
                 f"{MAX_CELLS:,}. Keep fewer rows or columns."
             )
-        ticks, phases = grid.locate(grid.readings(self.stamps[bounds[:-1]]))
         ticks = np.repeat(ticks - grid.size * edges[:-1], lengths) + grid.size * np.arange(edges[-1])
         index = grid.index(grid.start_of(ticks) + np.repeat(phases, lengths), like=self.stamps)
         values, known, past = spread = [np.full((edges[-1], part.shape[1]), np.nan) for part in timed]
+        values[:] = 0 if zeros else np.nan
         for whole, part in zip(spread, timed, strict=True):
             whole[edges[self.items] + steps] = part
         items = []
@@ -254,19 +284,11 @@ class SortedRows:
             items.append(Item(item_id, times, *arrays))
         return items
 
-    def as_they_come(self, timed: tuple[np.ndarray, np.ndarray, np.ndarray], static: np.ndarray) -> list[Item]:
+    def as_they_come(self, timed: Timed, static: np.ndarray) -> list[Item]:
         """Cut the rows into items, with no grid."""
-        spans, (values, known, past) = itertools.starmap(slice, itertools.pairwise(self.bounds)), timed
-        return [
-            Item(
-                name,
-                self.stamps[own],
-                values[own],
-                known[own],
-                past[own],
-                fixed,
-                self.rows[own],
-                np.arange(own.stop - own.start),
-            )
-            for name, own, fixed in zip(self.ids, spans, static, strict=True)
-        ]
+        is_new, items = np.append(True, self.advances | ~self.same_item), []
+        for name, ends, fixed in zip(self.ids, itertools.pairwise(self.bounds), static, strict=True):
+            own = slice(*ends)
+            index, values, known, past = (part[own][is_new[own]] for part in (self.stamps, *timed))
+            items.append(Item(name, index, values, known, past, fixed, self.rows[own], np.cumsum(is_new[own]) - 1))
+        return items

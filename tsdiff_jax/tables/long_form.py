@@ -1,37 +1,71 @@
 """Tables with one row for each measurement: id, time, variable and value."""
 
-import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables.cells import as_text, describe_cell, has_number_type, refuse_look_alikes, to_numbers
-from tsdiff_jax.tables.columns import Label, Roles, find_column, simplify
+from tsdiff_jax.tables.columns import ROLES, Label, Roles, find_column, simplify
 
 _VARIABLE_NAMES = ("variable", "parameter", "field")
 
 
 def is_long(frame: pd.DataFrame, roles: Roles) -> bool:
     """Tell whether the table has columns of variables and of values, to which the user gave no other role."""
-    named = {simplify(name) for role in dataclasses.astuple(roles) for name in np.ravel(np.array(role, object))}
+    named = {simplify(name) for role in ROLES for name in np.ravel(np.array(getattr(roles, role), object))}
     found = _columns(frame)
     return found is not None and simplify(found[0]) not in named and "value" not in named
 
 
-def widen(frame: pd.DataFrame) -> pd.DataFrame:
+class Layout(NamedTuple):
+    """How the rows of a long table make a wide one.
+
+    Attributes:
+        variable: the column of the variables' names.
+        value: the column of their values.
+        tied: columns that go with the variable, such as its unit.
+        names: each row's variable.
+        rows: each row's place in the wide table, or -1 if it is empty.
+    """
+
+    variable: Label
+    value: Label
+    tied: list[Label]
+    names: pd.Series
+    rows: np.ndarray
+
+
+def widen(frame: pd.DataFrame, aggregate: str | None = "mean") -> pd.DataFrame:
     """Return a column for each variable, and a row for each combination of the other columns.
 
-    Values of one variable at one time are averaged. A table that is wide already is returned as it is.
+    Different values of one variable at one time are joined by `aggregate`, or refused without one. A table that is
+    wide already is returned as it is.
     """
-    if (found := _columns(frame)) is None:
+    if (layout := find_layout(frame)) is None:
         return frame
-    frame = frame.dropna(how="all")
-    names, values, keys = (
-        as_text(frame[found[0]]).str.normalize("NFC"),
-        to_numbers(frame[found[1]]),
-        frame.drop(columns=list(found)),
-    )
+    used = layout.rows >= 0
+    (channel, distinct), row = pd.factorize(layout.names[used]), layout.rows[used]
+    refuse_look_alikes(list(distinct), channel, row, "variables")
+    cells = pd.Series(to_numbers(frame[layout.value]))[used].groupby([row, channel])
+    if not aggregate and (differs := cells.transform("min") < cells.transform("max")).any():
+        raise InputError(
+            f"{describe_cell(frame[layout.value][used][differs][::-1])}, but an earlier row gives that variable "
+            "another value at the same time. Remove one, or say how to join them with aggregate / --aggregate."
+        )
+    wide = cells.agg(aggregate or "first").where(cells.count() > 0).unstack().set_axis(list(distinct), axis="columns")
+    keys = frame[used].drop(columns=[layout.variable, layout.value, *layout.tied])
+    first_rows = keys.iloc[np.unique(row, return_index=True)[1]].reset_index(drop=True)
+    return first_rows.join(wide.drop(columns="", errors="ignore"))
+
+
+def find_layout(frame: pd.DataFrame) -> Layout | None:
+    """Return the layout of a long table, or None for a wide one."""
+    if (found := _columns(frame)) is None:
+        return None
+    names, used = as_text(frame[found[0]]).str.normalize("NFC"), frame.notna().any(axis=1)
+    values, keys = to_numbers(frame[found[1]]), frame[used].drop(columns=list(found))
     if (nameless := (names == "").to_numpy() & ~np.isnan(values)).any():
         raise InputError(f"{describe_cell(frame[found[0]][nameless])}, but a value needs its variable's name.")
     if keys.empty:
@@ -42,13 +76,9 @@ def widen(frame: pd.DataFrame) -> pd.DataFrame:
     labels = [label for label in keys if has_number_type(keys[label]) or simplify(label) in ("unit", "units")]
     labels = [label for label in labels if not simplify(label).endswith("id") and keys[label].nunique() > 1]
     tied = [label for label in labels if keys[label].groupby(names).nunique().max() == 1]
-    keys = keys.drop(columns=tied if names.duplicated().any() else [])
-    row = keys.groupby(list(keys.columns), sort=False, dropna=False).ngroup().to_numpy()
-    channel, distinct = pd.factorize(names)
-    refuse_look_alikes(list(distinct), channel, row, "variables")
-    wide = pd.Series(values).groupby([row, channel]).mean().unstack().set_axis(list(distinct), axis="columns")
-    first_rows = keys.iloc[np.unique(row, return_index=True)[1]].reset_index(drop=True)
-    return first_rows.join(wide.drop(columns="", errors="ignore"))
+    tied = tied if names[used].duplicated().any() else []
+    rows = keys.groupby(list(keys.columns.drop(tied)), sort=False, dropna=False).ngroup()
+    return Layout(*found, tied, names, rows.reindex(frame.index, fill_value=-1).to_numpy())
 
 
 def _columns(frame: pd.DataFrame) -> tuple[Label, Label] | None:

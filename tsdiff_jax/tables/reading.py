@@ -4,6 +4,7 @@ import collections
 import csv
 import dataclasses
 import datetime
+import functools
 import io
 import itertools
 import re
@@ -21,7 +22,7 @@ from tsdiff_jax.tables import cells, doubts, reshaping
 from tsdiff_jax.tables.columns import DEFAULT_ID, TIME_NAMES, as_pandas, find_time_column, listing, simplify
 from tsdiff_jax.tables.header import SAMPLE_ROWS, find_header, join_names
 from tsdiff_jax.tables.json_lines import read_json_lines
-from tsdiff_jax.tables.writing import open_plain_or_gzip
+from tsdiff_jax.tables.writing import is_parquet, open_plain_or_gzip
 
 MAX_FILE_BYTES = 1_000_000_000  # unpacked
 
@@ -41,6 +42,7 @@ class ReadOptions:
         sheet: The name of the sheet to read from a workbook.
         text: Columns to keep as written, such as an id column in which 1.1 and 1.10 differ.
         missing: More spellings of a missing value, such as "-999".
+        ignore: Text to remove from a text file or a sheet before it is read, such as a flag "*" or a unit "%".
         skip_rows: Lines or rows to pass over at the top of a text file or a sheet.
         time_format: The `strptime` format of the times, such as "%y/%m/%d".
         series_in_rows: Each row is a series, and time runs across the columns.
@@ -54,13 +56,19 @@ class ReadOptions:
     skip_rows: int = 0
     time_format: str | None = None
     series_in_rows: bool = False
+    ignore: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal / --decimal must be '.' or ',', not {self.decimal!r}.")
         if self.skip_rows < 0:
             raise InputError(f"skip_rows / --skip-rows cannot be negative, as {self.skip_rows} is.")
-        object.__setattr__(self, "missing", tuple(map(str, np.ravel(np.array(self.missing, object)))))
+        for name in ("missing", "ignore"):
+            object.__setattr__(self, name, tuple(map(str, np.ravel(np.array(getattr(self, name), object)))))
+
+    def without_ignored(self, text: str) -> str:
+        """Return the text with all of `ignore` removed."""
+        return functools.reduce(lambda text, mark: text.replace(mark, ""), self.ignore, text)
 
 
 def read_table(path: str | Path, *, options: ReadOptions = ReadOptions()) -> pd.DataFrame:
@@ -84,26 +92,28 @@ def read_table(path: str | Path, *, options: ReadOptions = ReadOptions()) -> pd.
         raise InputError(f"{path} is not UTF-8 text. Save it again as 'CSV UTF-8'.") from error
     except pd.errors.ParserError as error:
         cause = str(error).split("C error: ")[-1].strip()
-        raise InputError(f"{path}: {cause}. Put quotes around cells that hold the separator.") from error
+        raise InputError(
+            f"{path}: {cause}. Put quotes around cells that hold the separator. Pass over titles with skip_rows / "
+            "--skip-rows, and remove remarks with ignore / --ignore."
+        ) from error
     except _UNREADABLE as error:
         raise InputError(f"{path} cannot be read ({error}). Check it, or save it again.") from error
 
 
-def as_typed(filled: pd.DataFrame, path: str | Path, options: ReadOptions) -> pd.DataFrame:
-    """Spell a filled table's other cells as its text file does, unless that mixes decimal marks or layouts."""
-    if not Path(path).name.lower().removesuffix(".gz").endswith(_TEXT) or options.series_in_rows:
+def as_typed(filled: pd.DataFrame, sources: np.ndarray, path: str | Path, options: ReadOptions) -> pd.DataFrame:
+    """Spell the cells that were not filled as a text file does. `sources` are their rows there, or -1 for new ones."""
+    if not Path(path).name.lower().removesuffix(".gz").endswith(_TEXT) or options.series_in_rows or sources.max() < 0:
         return filled
-    read, typed = (_read_text(Path(path), options, verbatim) for verbatim in (False, True))
-    if len(read) != len(filled) or not set(read.columns) <= set(filled.columns):
-        return filled
-    filled = filled.copy()
+    typed, filled = _read_text(Path(path), options, as_text=True).reindex(sources).set_axis(filled.index), filled.copy()
     for name, text in typed.items():
-        if cells.has_number_type(new := filled[name]) and cells.has_number_type(read[name]):
-            same = (cells.parse_numbers(cells.as_text(text), ".") == new) | new.isna()
-            text = text.where(same, cells.as_text(new).str.removesuffix(".0"))
-        elif cells.has_number_type(new):  # a target that was kept as text
-            continue
-        filled[name] = text
+        new = filled[name]
+        if cells.has_number_type(new):  # a decimal comma is respelled, since the filled cells have points
+            same = (cells.parse_numbers(cells.as_text(text), ".") == new.astype(float)) | new.isna()
+            filled[name] = text.where(same, cells.as_text(new).str.removesuffix(".0"))
+        else:
+            filled[name] = text.where(
+                sources >= 0, new.dt.strftime(options.time_format) if new.dtype.kind == "M" else new
+            )
     return filled
 
 
@@ -113,7 +123,7 @@ def _read(path: Path, options: ReadOptions) -> pd.DataFrame:
         return _read_text(path, options)
     if name.endswith(".xlsx"):
         return _read_workbook(path, options)
-    if name.endswith((".parquet", ".pq")):
+    if is_parquet(path):
         return pd.read_parquet(path)
     if name.removesuffix(".gz").endswith((".json", ".jsonl")):
         return read_json_lines(path)
@@ -124,7 +134,7 @@ def _read(path: Path, options: ReadOptions) -> pd.DataFrame:
 
 def _unpacked_bytes(path: Path) -> int:
     """Measure a file in constant memory. A packed one is read only just past the limit."""
-    if path.suffix.lower() in (".parquet", ".pq"):
+    if is_parquet(path):
         described = pq.read_metadata(path)
         return 8 * described.num_rows * described.num_columns
     if path.suffix.lower() == ".xlsx":
@@ -137,7 +147,7 @@ def _unpacked_bytes(path: Path) -> int:
 def _read_text(path: Path, options: ReadOptions, as_text: bool = False) -> pd.DataFrame:
     with open_plain_or_gzip(path, "rt", encoding="utf-8-sig") as file:
         collections.deque(itertools.islice(file, options.skip_rows), maxlen=0)
-        text = file.read()
+        text = options.without_ignored(file.read())
     if "\0" in text:
         raise InputError("The file holds NUL bytes, so it is not UTF-8 text. Save it again as 'CSV UTF-8'.")
     text = re.sub(r"\A(?:sep=.\n)?(?: *\n)*", "", text, count=1).rstrip(" \n")
@@ -145,6 +155,8 @@ def _read_text(path: Path, options: ReadOptions, as_text: bool = False) -> pd.Da
         raise InputError("The file is empty. Export it again.")
     sample = [line for line in itertools.islice(io.StringIO(text[:2_000_000]), SAMPLE_ROWS) if line.strip()]
     separator, width = _find_separator(sample, options.decimal)
+    if separator == " ":
+        doubts.check_alignment(text)
     chunks = pd.read_csv(
         io.BytesIO(text.encode()),
         sep=r"\s+" if separator == " " else separator,
@@ -180,7 +192,9 @@ def _find_separator(lines: list[str], decimal: str | None) -> tuple[str, int]:
     if (one_name or decimal == ",") and all(is_value(line.strip("\n ")) for line in lines[1:]):
         return ";", max(widths(";"))
     separator = max(_SEPARATORS, key=agreement)
-    if not agreement(separator) and all(map(is_value, lines[-1].split())) and agreement(" ") > 0.5:
+    words = " ".join(lines[-20:]).split()
+    mostly_numbers = sum(map(is_value, words)) > len(words) / 2 or all(map(is_value, lines[-1].split()))
+    if agreement(separator) < 0.1 and mostly_numbers and agreement(" ") > 0.5:
         separator = " "
     rows = widths(separator)
     usual = collections.Counter(rows).most_common(1)[0][0]
@@ -201,6 +215,7 @@ def _read_workbook(path: Path, options: ReadOptions) -> pd.DataFrame:
     if len(chosen) != 1:
         raise InputError(f"The workbook has the sheets {listing(sheets)}. Choose one with sheet / --sheet.")
     stored = sheets[chosen[0]][options.skip_rows :].map(_to_whole_second)
+    stored = stored.map(lambda cell: options.without_ignored(cell) if isinstance(cell, str) else cell)
     # Only numbers typed as text have a decimal mark; the true numbers are then spelled to match.
     typed = stored.map(lambda cell: cell if isinstance(cell, str) else "").rename(columns=lambda n: n + 1)
     decimal = options.decimal or cells.decimal_mark(cells.as_text(typed[number]) for number in typed)

@@ -1,6 +1,5 @@
 """Give every column of a table its role, from what the user said and what the cells hold."""
 
-import dataclasses
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,6 +9,7 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables.cells import holds_numbers, to_numbers
 from tsdiff_jax.tables.columns import (
     DEFAULT_ID,
+    ROLES,
     Label,
     Roles,
     find_column,
@@ -25,8 +25,7 @@ from tsdiff_jax.tables.stamps import counts_like_dates
 def assign_roles(frame: pd.DataFrame, roles: Roles) -> dict[str, tuple[Label, ...]]:
     """Return the labels under each role of `Roles`, and under "left_out" those that have none."""
     taken: dict[Label, str] = {}
-    names = [field.name for field in dataclasses.fields(roles) if field.name != "day_first"]
-    for role in names:
+    for role in ROLES:
         given = getattr(roles, role)
         for name in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
             if name is None:
@@ -60,7 +59,7 @@ def assign_roles(frame: pd.DataFrame, roles: Roles) -> dict[str, tuple[Label, ..
             f"The table has no column of numbers to model; its columns are {listing(frame.columns)}. "
             "Check that the values are there, as plain numbers without units."
         )
-    return {role: having(role) for role in names} | {"left_out": tuple(free())}
+    return {role: having(role) for role in ROLES} | {"left_out": tuple(free())}
 
 
 def _plain(label: Label) -> Label:

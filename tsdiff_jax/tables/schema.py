@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.tables import gridding
 from tsdiff_jax.tables.cells import MISSING, as_key, as_text
 from tsdiff_jax.tables.columns import (
     Label,
@@ -20,7 +21,7 @@ from tsdiff_jax.tables.columns import (
     require_column,
 )
 from tsdiff_jax.tables.covariates import encode, find_categories
-from tsdiff_jax.tables.doubts import check_codes, check_untimed
+from tsdiff_jax.tables.doubts import check_absent, check_codes, check_untimed
 from tsdiff_jax.tables.filling import fill_table
 from tsdiff_jax.tables.frequency import Grid, infer_grid
 from tsdiff_jax.tables.future import find_future_rows
@@ -43,6 +44,10 @@ class Schema:
         long: Its rows are single measurements, as variable and value.
         irregular: Rows are taken at their own times, with no grid. `frequency` is then None unless they fill one.
         origin: The time from which all items count, as patients' hours do from admission.
+        freq: The grid that the user asked for, onto which every table's rows are moved.
+        aggregate: How rows at one time are joined. With None they are refused.
+        absent: "zero" if an absent row has values of zero. Otherwise it is a gap.
+        open_times: The times of the week that are on the grid, in microseconds, if others never occur.
     """
 
     targets: tuple[Label, ...]
@@ -58,13 +63,26 @@ class Schema:
     long: bool = False
     irregular: bool = False
     origin: float | None = None
+    freq: str | int | None = None
+    aggregate: str | None = None
+    absent: str | None = None
+    open_times: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name, choices in {"aggregate": gridding.AGGREGATES, "absent": ("gap", "zero")}.items():
+            if getattr(self, name) not in (None, *choices):
+                raise InputError(f"{name} / --{name} is one of {listing(choices)}; got {getattr(self, name)!r}.")
+        if self.absent == "zero" and self.irregular:
+            raise InputError("At uneven times no row is absent. Leave absent out, or choose another model than dhs.")
+        if self.time_col is None and (self.freq or self.aggregate or self.absent == "zero"):
+            raise InputError("freq, aggregate and absent need a column of times. Name it with time_col / --time-col.")
 
     @classmethod
     def infer(cls, table: Table, roles: Roles = Roles(), *, irregular: bool = False) -> "Schema":
         """Work out a table's schema from what the user said and what the cells hold."""
         frame = flatten(table)
         if long := is_long(frame, roles):
-            frame = widen(frame)
+            frame = widen(frame, "first")
         labels = assign_roles(frame, roles)
         covariates = (*labels["known"], *labels["past"], *labels["static"])
         schema = cls(
@@ -79,6 +97,9 @@ class Schema:
             day_first=roles.day_first,
             long=long,
             irregular=irregular,
+            freq=None if roles.freq is None else gridding.check_freq(roles.freq),
+            aggregate=roles.aggregate,
+            absent=roles.absent,
         )
         if schema.time_col is None:
             if schema.id_col is None:
@@ -86,13 +107,19 @@ class Schema:
             return schema
         schema._suggest_ids(frame)
         rows, day_first = schema._sort(frame)
-        if not rows.same_item.any():
+        if not rows.advances.any():
             raise InputError(f"One time in {schema.time_col!r} for each series shows no frequency. Add rows.")
         if irregular:
             return dataclasses.replace(schema, frequency=_filled_grid(rows), day_first=day_first, origin=_origin(rows))
-        frequency = infer_grid(rows.stamps, rows.same_item).frequency(rows.stamps[0])
-        rows.steps_on(frequency)  # Refuses times that are irregular.
-        return dataclasses.replace(schema, frequency=frequency, day_first=day_first)
+        frequency = schema.freq or infer_grid(rows.stamps, rows.advances).frequency(rows.stamps[0])
+        open_times = () if roles.absent == "gap" else gridding.find_open_times(rows.stamps, frequency)
+        steps = rows.steps_on(frequency, open_times)  # Refuses times that are irregular.
+        if roles.absent is None and (on_grid := (steps[rows.bounds[1:] - 1] + 1).sum()) > rows.advances.sum() + len(
+            rows.ids
+        ):
+            values = gridding.join_repeats(encode(frame, schema.targets, {}, "target")[rows.rows], rows, "first")
+            check_absent(values[np.append(True, rows.advances | ~rows.same_item)], int(on_grid))
+        return dataclasses.replace(schema, frequency=frequency, day_first=day_first, open_times=open_times)
 
     def to_json(self) -> dict[str, Any]:
         """Return the schema as plain JSON values."""
@@ -113,6 +140,7 @@ class Schema:
         parts = ["no time column" if self.time_col is None else f"time {self.time_col!r}"]
         if self.frequency is not None:
             parts[0] += f", frequency {self.frequency}"
+            parts[0] += f", only the {len(self.open_times)} steps of a week that occur" * bool(self.open_times)
         elif self.time_col is not None:
             parts[0] += ", uneven"
         if self.id_col is not None:
@@ -133,14 +161,18 @@ class Schema:
         static = [np.empty((len(rows.ids), 0))]
         for name in self.static:
             static.append(rows.per_item(encode(frame, [name], categories, "static")[rows.rows], name))
-        timed = values[rows.rows], known[rows.rows], past[rows.rows]
+        timed = [part[rows.rows] for part in (values, known, past)]
+        if self.aggregate:
+            of_covariates = self.aggregate if self.aggregate in ("first", "last") else "mean"
+            timed = list(map(gridding.join_repeats, timed, [rows] * 3, (self.aggregate, of_covariates, of_covariates)))
         if self.irregular:
             return rows.as_they_come(timed, np.concatenate(static, axis=1))
-        return rows.to_items(self.frequency, timed, np.concatenate(static, axis=1))
+        return rows.to_items(self.frequency, self.open_times, timed, np.hstack(static), self.absent == "zero")
 
     def wide(self, table: Table) -> Table:
         """Return a table with a column for each variable. One that a later table never measured is empty."""
-        if not self.long or (wide := widen(frame := flatten(table))) is frame:
+        aggregate = self.aggregate or ("mean" if self.irregular else None)
+        if not self.long or (wide := widen(frame := flatten(table), aggregate)) is frame:
             return table
         return wide.assign(
             **{
@@ -161,8 +193,7 @@ class Schema:
         """Return the `horizon` times that follow an item, on its own calendar."""
         if self.frequency is None:
             return pd.RangeIndex(horizon) + (item.index[-1] + 1)
-        grid = Grid.of(self.frequency)
-        return grid.index(grid.following(item.index, horizon), like=item.index)
+        return self.grid.index(self.grid.following(item.index, horizon), like=item.index)
 
     def future_known(self, future: Table | None, items: Sequence[Item], horizon: int) -> list[np.ndarray]:
         """Return each item's known covariates over the horizon, (horizon, feature), from a future table."""
@@ -177,7 +208,7 @@ class Schema:
             )
         try:
             frame = flatten(future)
-            frame = frame.iloc[find_future_rows(self._sort(frame)[0], items, self.frequency, horizon)]
+            frame = frame.iloc[find_future_rows(self._sort(frame)[0], items, self.frequency, self.grid, horizon)]
             blocks = [encode(frame, [name], dict(self.categories), "known") for name in self.known]
             for name, block in zip(self.known, blocks, strict=True):
                 if (gaps := np.isnan(block[:, 0])).any():
@@ -194,9 +225,14 @@ class Schema:
         return Grid.of("h" if uneven_dates else self.frequency).calendar(index, harmonics)
 
     @property
+    def grid(self) -> Grid:
+        """The steps that every item's times lie on."""
+        return Grid.of(self.frequency, self.open_times)
+
+    @property
     def seasons(self) -> tuple[int, ...]:
         """The natural cycle lengths in steps, ascending."""
-        return Grid.of(self.frequency).seasons
+        return self.grid.seasons
 
     def fill(
         self,
@@ -204,31 +240,48 @@ class Schema:
         items: Sequence[Item],
         filled: Sequence[np.ndarray],
         extra: Mapping[str, Sequence[np.ndarray]] | None = None,
+        add_rows: bool = True,
     ) -> pd.DataFrame:
-        """Return the table with only its missing target cells replaced.
+        """Return the table in its own layout, with its missing target cells replaced and its absent rows added.
 
         `filled[i]` is (time, channel) on `items[i].index`. Each `extra` entry has the same layout and
         adds a column NAME-KEY for every target.
         """
-        return fill_table(self.wide(table), self.targets, items, filled, extra or {})
+        return fill_table(self, table, items, filled, extra or {}, add_rows).table
 
     def _sort(self, frame: pd.DataFrame) -> tuple[SortedRows, bool | None]:
         ids = None if self.id_col is None else require_column(frame, self.id_col, "id")
-        times = None if self.time_col is None else self._time_column(frame, self.time_col)
+        times = None if self.time_col is None else self.time_column(frame)
         used = self._rows_in_use(frame, ids if times is None else times)
         stamps, day_first = None, self.day_first
         if times is not None:
-            stamps, day_first = parse_stamps(times.iloc[used], day_first, real=self.irregular)
+            stamps, day_first = parse_stamps(
+                times.iloc[used], day_first, real=self.irregular or isinstance(self.freq, int)
+            )
             stamps = stamps.rename(None if times.name in ("", "index", "(index)", JOINED) else times.name)
             dated = isinstance(stamps, pd.DatetimeIndex)
             if self.frequency is not None and dated != isinstance(self.frequency, str):
                 found, fitted = ("dates", "step numbers") if dated else ("step numbers", "dates")
                 raise InputError(f"Column {times.name!r} holds {found}, but the model was fitted on {fitted}.")
-        return SortedRows.sort(used, None if ids is None else ids.iloc[used], stamps), day_first
+            if self.freq is not None and dated != isinstance(self.freq, str):
+                raise InputError(f"freq is {self.freq!r}, but {times.name!r} holds {'dates' if dated else 'numbers'}.")
+        rows = SortedRows.sort(used, None if ids is None else ids.iloc[used], stamps)
+        if self.freq is not None:
+            rows = dataclasses.replace(rows, stamps=gridding.to_steps(rows, self.freq), gridded=True)
+        elif isinstance(stamps, pd.DatetimeIndex) and not self.irregular:
+            rows = gridding.without_jitter(rows)
+        if not self.aggregate:
+            rows.refuse_repeats()
+        return rows, day_first
 
     def _suggest_ids(self, frame: pd.DataFrame) -> None:
         """Refuse times that mostly repeat, if a text column tells their rows apart."""
-        if self.id_col is None and self.left_out and frame[self.time_col].duplicated().mean() > 0.3:
+        if (
+            self.id_col is None
+            and self.left_out
+            and not self.aggregate
+            and frame[self.time_col].duplicated().mean() > 0.3
+        ):
             for label in self.left_out:
                 if not frame.duplicated([label, self.time_col]).any() and frame[label].duplicated().mean() > 0.5:
                     raise InputError(
@@ -236,13 +289,13 @@ class Schema:
                         f"series, pass id_col={label!r} / --id-col {label}."
                     )
 
-    def _time_column(self, frame: pd.DataFrame, name: Label) -> pd.Series:
+    def time_column(self, frame: pd.DataFrame) -> pd.Series:
         """Find the time column, which a later table may keep in its index or under another name."""
-        label = find_column(frame, name)
-        if label is None:
+        assert self.time_col is not None
+        if (label := find_column(frame, self.time_col)) is None:
             taken = {*self.targets, *self.known, *self.past, *self.static, *self.left_out, self.id_col}
             label = find_time_column(frame, [label for label in frame.columns if label not in taken])
-        return require_column(frame, name if label is None else label, "time")
+        return require_column(frame, self.time_col if label is None else label, "time")
 
     def _rows_in_use(self, frame: pd.DataFrame, key: pd.Series | None) -> np.ndarray:
         """Return the positions of all rows but those with neither a time (or id) nor a value."""
@@ -262,7 +315,7 @@ def _filled_grid(rows: SortedRows) -> str | int | None:
     """Return the frequency of a grid that holds all rows and is at least half full."""
     if rows.stamps.dtype.kind == "f":
         return None
-    frequency = infer_grid(rows.stamps, rows.same_item).frequency(rows.stamps[0])
+    frequency = infer_grid(rows.stamps, rows.advances).frequency(rows.stamps[0])
     try:
         return frequency if (rows.steps_on(frequency)[rows.bounds[1:] - 1] + 1).sum() <= 2 * len(rows.rows) else None
     except InputError:

@@ -8,12 +8,14 @@ from tsdiff_jax.tables.cells import as_text, has_number_type
 from tsdiff_jax.tables.stamps import holds_dates
 
 JOINED = "(joined time)"  # the label of the column that holds them whole
+_SHORT = {"yyyy": "year", "mm": "month", "dd": "day", "hh": "hour"}
 _FINER = ("month", "day", "hour", "minute")
 
 
 def find_parts(frame: pd.DataFrame) -> dict[str, Hashable]:
     """Return the columns that together may give the time, by their names in lower case."""
     named = {str(label).strip().casefold(): label for label in frame.columns}
+    named = {_SHORT.get(name, name): label for name, label in named.items()} | named
     if {"date", "time"} <= named.keys():
         clock = as_text(frame[named["time"]].dropna().head(200)).str.fullmatch(r"(?i:\d\d?:\d\d[\d:. apm]*)?")
         if clock.all() and holds_dates(frame[named["date"]]):

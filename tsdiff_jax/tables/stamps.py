@@ -1,12 +1,15 @@
 """Turn a time column, however it is spelled, into dates or whole step numbers."""
 
 import datetime
+import itertools
 import re
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables.cells import as_text, describe_cell, has_number_type, without_missing
@@ -30,6 +33,7 @@ _DAY_FORMATS = (
     *("%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %Y", "%Y %b", "%b %y"),
 )
 _CLOCK_FORMATS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p")
+_PART_FORMATS = ("%Y", "%m", "%d", "%H", "%M", "%G%V", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%Y-%m-%dT%H:%M:%SZ")
 _COMPACT_FORMATS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
@@ -70,6 +74,29 @@ def parse_stamps(column: pd.Series, day_first: bool | None, *, real: bool = Fals
         return _from_numbers(text.astype("float64"), real), day_first
     stamps, day_first = _from_text(distinct, day_first)
     return stamps[pd.factorize(text)[0]], day_first
+
+
+def spell_like(times: pd.Index, cells: pd.Series, their_times: pd.Index) -> pd.Series:
+    """Write times as a column's `cells` write `their_times`, or else as ISO 8601. The cells may hold one part only."""
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        return pd.Series(times.to_period(cells.dtype.freq))
+    if cells.dtype.kind == "M" and (pd.DatetimeIndex(cells) == their_times.normalize()).all():
+        return pd.Series(times.normalize())
+    if cells.dtype.kind == "M" or not isinstance(times, pd.DatetimeIndex):
+        return pd.Series(times).astype(cells.dtype if has_number_type(cells) or cells.dtype.kind == "M" else "str")
+    some = slice(None, None, max(len(cells) // 200, 1))
+    text, known = as_text(cells[some]).str.removesuffix(".0").to_numpy(), their_times[some]
+    with warnings.catch_warnings(action="ignore"):  # pandas warns where a date has its day first
+        guesses = [guess_datetime_format(text[-1], dayfirst) for dayfirst in (False, True)]
+    spellings = [*filter(None, guesses), *_COMPACT_FORMATS.values(), *_CLOCK_FORMATS, *_PART_FORMATS]
+    for spelling, zeros in itertools.product(spellings, (r"$^", r"(?<![\d:])0(?=\d)")):
+
+        def spell(index: pd.Index, spelling: str = spelling, zeros: str = zeros) -> pd.Series:
+            return pd.Series(index.strftime(spelling), dtype=object).str.replace(zeros, "", regex=True)
+
+        if (spell(known) == text).mean() > 0.5:
+            return spell(times).astype(cells.dtype)
+    return pd.Series(times.quarter if has_number_type(cells) else times.astype("str"))
 
 
 def _refuse(cells: pd.Series) -> NoReturn:

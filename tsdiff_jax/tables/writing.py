@@ -80,11 +80,16 @@ def write_tables(frames: Iterable[pd.DataFrame], path: str | Path | None) -> Non
         check_output(path, kind="table")
         name = Path(path).name.lower()
         with atomic_path(path) as temporary:
-            if name.endswith((".parquet", ".pq")):
+            if is_parquet(path):
                 _write_parquet(frames, temporary)
             else:
                 with open_plain_or_gzip(temporary, "wt", encoding="utf-8", newline="") as file:
                     _write_text(frames, file, "\t" if name.removesuffix(".gz").endswith(".tsv") else ",")
+
+
+def is_parquet(path: str | Path | None) -> bool:
+    """Tell whether a path's extension is Parquet's."""
+    return str(path).lower().endswith((".parquet", ".pq"))
 
 
 def open_plain_or_gzip(path: Path, mode: str, **options: Any) -> Any:

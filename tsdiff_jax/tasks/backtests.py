@@ -1,7 +1,7 @@
 """Forecasts from past origins, scored beside naive ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from tsdiff_jax.tables import Item
 from tsdiff_jax.tables.columns import Table, as_pandas
 from tsdiff_jax.tables.items import of_item
 from tsdiff_jax.tasks.forecaster import Forecaster
+from tsdiff_jax.tasks.task import Reading
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -94,7 +95,10 @@ def backtest(
             np.concatenate([item.rows[item.steps < stop] for item, stop in zip(items, group[0], strict=True)])
         )
         try:
-            fitted = forecaster.unfitted().fit(as_pandas(table).iloc[rows])
+            earlier = as_pandas(table).iloc[rows]
+            # Origins are counted on the whole table's grid, which fewer rows might not have shown.
+            own = replace(forecaster.read(earlier).schema, frequency=schema.frequency, open_times=schema.open_times)
+            fitted = forecaster.unfitted().fit(Reading(own, own.split(earlier)))
         except InputError as error:
             raise InputError(f"Before the first of {windows} windows: {error} Try fewer windows.") from None
         due = [

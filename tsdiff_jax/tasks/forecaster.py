@@ -1,6 +1,8 @@
 """Forecasts from a table."""
 
 import dataclasses
+import itertools
+import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -21,7 +23,7 @@ from tsdiff_jax.results.projection import Request, draw_constrained, find_region
 from tsdiff_jax.results.samples import Samples
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.cells import as_key
-from tsdiff_jax.tables.columns import Table, listing
+from tsdiff_jax.tables.columns import Table, find_column, flatten, listing
 from tsdiff_jax.tables.items import clock, of_item
 from tsdiff_jax.tasks.progress import progress_bar
 from tsdiff_jax.tasks.task import Sources, Task
@@ -80,7 +82,7 @@ class Forecaster(Task):
             reject: draw until enough paths keep them, in place of moving each.
             first_sample: the number of the first path, to make a large draw in parts.
         """
-        items = self._items(history)
+        items = self._still_running(self.schema, self._items(history), future, self.recipe.length)
         later = self.following(self.schema, items, future, at)
         request = Request(num_samples, seed, constraints, reject, first_sample)
         return Samples(self.continue_items(items, later, request), self.schema, first_sample)
@@ -108,6 +110,7 @@ class Forecaster(Task):
         """Raise now what `fit(table).predict(future=future)` would raise only after training."""
         schema, items = self.read(table)
         self._measure(schema, items)
+        items = self._still_running(schema, items, future, None)
         later = self.following(schema, items, future, at)
         check_request(num_samples, 0, sum(one.values.size for one in later))
         find_regions(
@@ -180,6 +183,23 @@ class Forecaster(Task):
 
     def _history(self, items: Sequence[Item], recipe: Recipe) -> tuple[Item, ...]:
         return tuple(item.last(recipe.length) for item in items)
+
+    def _still_running(
+        self, schema: Schema, items: Sequence[Item], future: Table | None, length: int | None
+    ) -> list[Item]:
+        """Leave out, and name, the items with no recent value or no future rows. If most are such, it is a mistake."""
+        listed = None if future is None or schema.id_col is None else find_column(flatten(future), schema.id_col)
+        ids = None if listed is None else set(map(as_key, flatten(future)[listed].unique()))
+        recent = slice(None) if length is None or schema.irregular else slice(self.horizon - length, None)
+        ended = [
+            (ids is not None and as_key(item.id) not in ids) or np.isnan(item.values[recent]).all() for item in items
+        ]
+        if not 0 < sum(ended) <= len(items) / 2:
+            return list(items)
+        if length:
+            names = listing(item.id for item in itertools.compress(items, ended))
+            warnings.warn(f"Not forecast, for want of recent values or of future rows: {names}.", stacklevel=3)
+        return [item for item, has_ended in zip(items, ended, strict=True) if not has_ended]
 
     def _items(self, history: Table | None) -> Sequence[Item]:
         return self._fitted.history if history is None else self.schema.split(history)

@@ -62,6 +62,10 @@ class Task:
         id_col: the column that tells items apart; `unique_id` by default.
         time_col: the column of times, if it is not found by itself.
         day_first: whether 03/04/2021 is in April, if no other date settles it.
+        freq: put the rows on a grid of this step, such as "15min", "h", "D", "W", "MS" or a whole number.
+        aggregate: how to join rows that fall in one step: "mean", "median", "sum", "min", "max", "first" or "last".
+        absent: what a step with no row means: "gap" or "zero". By default it is a gap, unless it is a time of the
+            day or the week that never occurs, or the table looks like sales with the zeros left out.
         bounds: `(low, high)` for every target, or such a pair for each column name. None is no limit.
         log_returns: prices to model as log returns: names, True for all, or a mapping from each to the column whose
             last value it is compared with. They come back as prices.
@@ -93,6 +97,9 @@ class Task:
         id_col: Label | None = None,
         time_col: Label | None = None,
         day_first: bool | None = None,
+        freq: str | int | None = None,
+        aggregate: str | None = None,
+        absent: str | None = None,
         bounds: Bounds = None,
         log_returns: Prices = False,
         learning_rate: float | None = None,
@@ -116,7 +123,7 @@ class Task:
         )
         self.precision = nn.check_precision(precision)
         self.sampler = find_sampler(sampler, sampling_steps)
-        self._roles = Roles(target, known, past, static, id_col, time_col, day_first)
+        self._roles = Roles(target, known, past, static, id_col, time_col, day_first, freq, aggregate, absent)
         self._choice, self._context, self._bounds, self._log_returns = model, context, bounds, log_returns
         chosen = {"train_steps": train_steps, "learning_rate": learning_rate, "batch_size": batch_size, "seed": seed}
         self._settings: dict[str, Any] = {name: value for name, value in chosen.items() if value is not None}
@@ -279,7 +286,7 @@ class Task:
             fitted.schema,
             {name: saving.configuration(value, custom) for name, value in described["options"].items()},
         )
-        roles = {name: getattr(schema, name) for name in ("known", "past", "static", "id_col", "time_col", "day_first")}
+        roles = {name: getattr(schema, name) for name in vars(Roles()) if name != "target"}
         bounds = dict(described["bounds"]) if described["bounds_by_column"] else described["bounds"]
         prices = {schema.targets[own]: schema.targets[base] for own, base in zip(*fitted.units.returns, strict=True)}
         task = cls(target=schema.targets, bounds=bounds, log_returns=prices, **roles, **options)

@@ -52,7 +52,7 @@ class CityGraph(NamedTuple):
     @classmethod
     def of(cls, city: City | Table) -> "CityGraph":
         city = city if isinstance(city, City) else City(city)
-        schema = Schema.infer(city.table, Roles(day_first=city.day_first))
+        schema = Schema.infer(city.table, Roles(day_first=city.day_first, absent="gap"))
         if (
             schema.id_col is not None
             or not schema.seasons
