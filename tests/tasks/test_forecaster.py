@@ -80,8 +80,9 @@ def test_recurring_zeros_make_a_floor_and_a_constant_stays_constant(forecaster, 
     values = samples["a"].values
     assert values[..., 1].min() == 0
     assert 0.3 < (values[..., 1] == 0).mean() < 0.8
+    assert (values[..., 1] % 1 == 0).all()
     assert (values[..., 2] == 7.5).all()
-    assert "floor of zero: 'returns'; constant: 'fixed'" in forecaster.describe()
+    assert "zero: 'sales', 'returns'; constant: 'fixed'; whole numbers: 'returns'" in forecaster.describe()
 
 
 def test_a_later_history_can_break_what_was_inferred(forecaster):
@@ -103,9 +104,17 @@ def test_a_rerun_names_a_delisted_item_and_a_new_category_and_goes_on(forecaster
         forecaster.predict(future=future_table(["a"]))
 
 
+def test_positive_values_have_a_floor_of_zero_unless_they_are_falling_towards_it_or_bounded():
+    noise = np.random.default_rng(0).uniform(1, 2, 100)
+    for values in (noise, noise * np.geomspace(50, 0.1, 100)):
+        assert "floor of zero" in td.Forecaster(HORIZON).describe(values)
+    assert "floor" not in td.Forecaster(HORIZON).describe(noise + np.linspace(20, 0, 100))
+    assert "floor" not in td.Forecaster(HORIZON, bounds=(None, None)).describe(noise)
+
+
 def test_one_outage_is_no_floor():
     values = np.random.default_rng(0).uniform(1, 2, 1000)
-    values[200:300] = 0
+    values[200:300] = -1
     assert "floor" not in td.Forecaster(HORIZON).describe(values)
 
 
@@ -126,7 +135,7 @@ def test_the_frames_agree_with_the_paths(samples):
     assert list(frame) == ["unique_id", "ds", "variable", "mean", "median", "lo-80", "hi-80", "lo-90", "hi-90", "q-0.1"]
     rows, values = frame.query("unique_id == 'b' and variable == 'returns'"), samples["b"].values[..., 1]
     np.testing.assert_allclose(rows["mean"], values.mean(axis=0))
-    np.testing.assert_allclose(rows["hi-90"], np.quantile(values, 0.95, axis=0, method="weibull"))
+    np.testing.assert_allclose(rows["hi-90"], np.quantile(values, 0.95, axis=0, method="weibull").round())
     np.testing.assert_allclose(samples.quantile(0.95).loc["b"]["returns"], rows["hi-90"])
     long = samples.paths_frame().query("unique_id == 'b' and variable == 'returns'")
     np.testing.assert_array_equal(long.pivot(index="sample", columns="ds", values="value"), values)

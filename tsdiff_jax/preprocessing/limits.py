@@ -1,4 +1,4 @@
-"""The least and the greatest value that a draw may take in each channel."""
+"""Each column's support: the least and the greatest value that a draw may take, and whether it is a whole number."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -13,39 +13,59 @@ from tsdiff_jax.tables.columns import Label, listing, positions
 Pair = tuple[float | None, float | None]
 Bounds = Pair | Mapping[Label, Pair] | None
 
-_ZERO_SHARE = 0.03  # of exact zeros, in at least half of the table's tenths; one outage makes no floor
-_CONSTANT_COUNT = 20  # equal values that make a constant
+_PILE_SHARE = 0.03  # of values exactly on a limit, in at least half of the table's tenths; one outage makes no pile
+_LEAST_COUNT = 20  # values from which to infer anything
+
+
+class Support(NamedTuple):
+    """The `(2, channel)` lows and highs that are in force, and the whole number that draws are multiples of, or 0."""
+
+    limits: np.ndarray
+    unit: np.ndarray
 
 
 class Limits(NamedTuple):
-    """`(2, channel)` arrays of lows and highs: those that the user declared, and those that the data showed.
+    """What the user declared and the data showed about each channel.
 
-    `first_step` is how far each channel's second smallest value lies above its smallest: 1 for counts.
+    Attributes:
+        declared: `(2, channel)` lows and highs.
+        inferred: the same, from the data.
+        first_step: how far each channel's second smallest value lies above its smallest: 1 for counts.
+        unit: the whole number of which all its values are multiples, or 0.
     """
 
     declared: np.ndarray
     inferred: np.ndarray
     first_step: np.ndarray
+    unit: np.ndarray
 
     @classmethod
     def fit(cls, items: Sequence[Item], columns: Sequence[Label], bounds: Bounds) -> "Limits":
-        """Infer a floor from a real mass of zeros with nothing below, and pin constant channels."""
+        """Infer whole numbers, a limit where values pile up on an extreme, and a floor of zero if none is negative."""
         values = np.vstack([item.values for item in items])
-        count = (~np.isnan(values)).sum(axis=0)
-        low, high = _extremes(values)
-        inferred = _unlimited(len(columns))
-        zeros_recur = sum((part == 0).sum(axis=0) > _ZERO_SHARE * len(part) for part in np.array_split(values, 10)) >= 5
-        inferred[0, (low == 0) & zeros_recur] = 0
-        constant = (low == high) & (count >= _CONSTANT_COUNT)
-        inferred[:, constant] = low[constant]
-        first_step = np.min(values - low, axis=0, where=values > low, initial=np.inf)
-        return cls(_declare(bounds, columns), inferred, first_step)
+        extremes, inferred = np.stack(_extremes(values)), _unlimited(len(columns))
+        enough = (~np.isnan(values)).sum(axis=0) >= _LEAST_COUNT
+        named = positions(columns, list(bounds), "bounded") if isinstance(bounds, Mapping) else None
+        is_free = ~np.isin(np.arange(len(columns)), named) if named is not None else bounds is None
+        is_falling = _is_falling(values) if len(items) == 1 and enough.any() else np.False_
+        inferred[0, (extremes[0] >= 0) & enough & is_free & ~is_falling] = 0
+        tenths = (
+            (part[:, None] == extremes).sum(axis=0) > _PILE_SHARE * len(part) for part in np.array_split(values, 10)
+        )
+        piles = (np.sum(list(tenths), axis=0) >= 5) & (enough | (extremes == 0) & [[True], [False]])
+        piles |= (extremes[0] == extremes[1]) & enough
+        first_step = np.min(values - extremes[0], axis=0, where=values > extremes[0], initial=np.inf)
+        units = np.array([_counting_unit(column) for column in values.T]) * enough
+        return cls(_declare(bounds, columns), np.where(piles, extremes, inferred), first_step, units)
 
-    def given(self, values: np.ndarray) -> np.ndarray:
-        """Return the limits in force after seeing `values`, which drop any inferred ones that they break."""
+    def given(self, values: np.ndarray) -> Support:
+        """Return the support in force after seeing `values`, which drop anything inferred that they break."""
         low, high = _extremes(values)
-        holds = (low >= self.inferred[0]) & (high <= self.inferred[1])
-        return np.clip(np.where(holds, self.inferred, _unlimited(len(low))), *self.declared)
+        holds = np.stack([low >= self.inferred[0], high <= self.inferred[1]])
+        # A constant that has moved may go either way.
+        holds &= holds.all(axis=0) | (self.inferred[0] < self.inferred[1])
+        whole = ~(values % np.maximum(self.unit, 1) > 0).any(axis=0) if self.unit.any() else False
+        return Support(np.clip(np.where(holds, self.inferred, _unlimited(len(low))), *self.declared), self.unit * whole)
 
     def overshoot(self, values: np.ndarray, in_force: np.ndarray, scale: np.ndarray) -> np.ndarray:
         """Return the values as a model should see them: those on a limit lie a little beyond it.
@@ -57,11 +77,33 @@ class Limits(NamedTuple):
         return values + beyond * np.clip(self.first_step / 2, 0.1 * scale, scale)
 
     def describe(self, columns: Sequence[Label]) -> list[str]:
+        """Say what was inferred, as a part of a line for each kind."""
         low, high = self.inferred
-        kinds = {"floor of zero": (low == 0) & (high > 0), "constant": low == high}
+        kinds = {
+            "floor of zero": (low == 0) & (high > 0),
+            "floor": np.isfinite(low) & (low != 0) & (low < high),
+            "ceiling": np.isfinite(high) & (low < high),
+            "constant": low == high,
+            "whole numbers": self.unit > 0,
+        }
         return [
             f"{kind}: {listing(itertools.compress(columns, which))}" for kind, which in kinds.items() if which.any()
         ]
+
+
+def _is_falling(values: np.ndarray) -> np.ndarray:
+    """Tell which channels are on their way down through zero, as a temperature in autumn is, and not slowing."""
+    _, *quarters = (np.ma.masked_invalid(part).mean(axis=0).filled(np.nan) for part in np.array_split(values, 4))
+    earlier, later = -np.diff(quarters, axis=0)
+    return (earlier > 0) & (later > 0.7 * earlier) & (quarters[-1] < 2 * later) & (values % 1 > 0).any(axis=0)
+
+
+def _counting_unit(values: np.ndarray) -> int:
+    """Return the whole number of which all values are multiples, or 0."""
+    distinct = np.unique(values[~np.isnan(values)]) if not (values[:100] % 1 > 0).any() else values[:0]
+    if len(distinct) < 2 or (distinct % 1).any() or np.abs(distinct).max() >= 2**53:
+        return 0
+    return int(np.gcd.reduce(distinct.astype(np.int64)))
 
 
 def _extremes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

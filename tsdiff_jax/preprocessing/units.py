@@ -13,6 +13,7 @@ from tsdiff_jax.series import Scaler, Series
 from tsdiff_jax.tables import Item
 from tsdiff_jax.tables.cells import as_key
 
+_OTHER_SIZE, _LEAST_TO_RESCALE = 4, 20
 _COVARIATES = ("known", "past", "static")
 
 
@@ -46,7 +47,14 @@ class Units:
         """Return a fitted item's scaler, or make one for a new item from its own values."""
         if self.least_count is None:
             return self.shared["values"]
-        return self.by_item.get(as_key(item.id)) or self._new_scaler(item)
+        if (fitted := self.by_item.get(as_key(item.id))) is None:
+            return self._new_scaler(item)
+        # A history of quite another size, as in another unit, takes the fitted scaler along with it.
+        own = Scaler.fit(values := self.returns.encode(item), fallback=fitted, min_count=_LEAST_TO_RESCALE)
+        ratio = np.hypot(own.location, own.scale) / np.hypot(fitted.location, fitted.scale)
+        varies = np.fmax.reduce(values) > np.fmin.reduce(values)
+        ratio = np.where(varies & (np.abs(np.log(ratio)) > np.log(_OTHER_SIZE)), ratio, 1)
+        return Scaler(fitted.location * ratio, fitted.scale * ratio)
 
     def _new_scaler(self, item: Item) -> Scaler:
         """A model that learned from items in their own units would misread a short one in the shared units."""
@@ -76,7 +84,7 @@ class Units:
     ) -> Series:
         """Standardise a part of an item, or its continuation, with `calendar` features after the known covariates."""
         known, past, static = (self.shared[name].standardise(getattr(part, name)) for name in _COVARIATES)
-        scaler, in_force = self.scaler(item), limits.given(item.values)
+        scaler, in_force = self.scaler(item), limits.given(item.values).limits
         in_force[:, self.returns.priced] = np.nan  # a price's limits say nothing of its returns
         values = scaler.standardise(limits.overshoot(self.returns.encode(part), in_force, scaler.scale))
         return Series(values, np.hstack([known, calendar]), past, static, time_deltas)

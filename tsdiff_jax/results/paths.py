@@ -11,6 +11,7 @@ import pandas as pd
 
 from tsdiff_jax import parallel
 from tsdiff_jax.errors import InputError
+from tsdiff_jax.preprocessing.limits import Support
 from tsdiff_jax.series import Scaler
 from tsdiff_jax.tables import Item
 
@@ -32,6 +33,7 @@ class Paths:
         draws: `(sample, cell)`, for those cells row by row. A JAX array gives its mean and quantiles on its device.
         limits: `(2, channel)` lows and highs, which draws are clipped to.
         before: the steps that led up to a forecast, for plots.
+        unit: for each channel or for all, the whole number that draws are rounded to a multiple of, or 0.
     """
 
     id: Hashable
@@ -41,13 +43,15 @@ class Paths:
     scaler: Scaler
     limits: np.ndarray
     before: Item | None = None
+    unit: Any = 0
 
     @classmethod
-    def blank(cls, item: Item, limits: np.ndarray, before: Item | None = None) -> "Paths":
+    def blank(cls, item: Item, support: Support, before: Item | None = None) -> "Paths":
         """Return no paths yet for the missing cells of an item."""
         channels = item.values.shape[1]
         same = Scaler(np.zeros(channels), np.ones(channels))
-        return cls(item.id, item.index, item.values, np.zeros((0, np.isnan(item.values).sum())), same, limits, before)
+        none = np.zeros((0, np.isnan(item.values).sum()))
+        return cls(item.id, item.index, item.values, none, same, support.limits, before, support.unit)
 
     def holding(self, draws: np.ndarray, scaler: Scaler | None = None) -> "Paths":
         """Fill a blank with standardised draws and their scaler, or with draws in the data's units."""
@@ -59,7 +63,7 @@ class Paths:
         numbers = np.where(missing, np.cumsum(missing).reshape(missing.shape) - 1, -1)[steps][:, channels]
         scaler = Scaler(self.scaler.location[channels], self.scaler.scale[channels])
         parts = self.index[steps], self.given[steps][:, channels], self.draws[:, numbers[numbers >= 0]]
-        return Paths(self.id, *parts, scaler, self.limits[:, channels], self.before)
+        return Paths(self.id, *parts, scaler, self.limits[:, channels], self.before, self._units[channels])
 
     def some(self, samples: slice) -> "Paths":
         return replace(self, draws=self.draws[samples])
@@ -80,11 +84,12 @@ class Paths:
         """Return `(sample, time, channel)`."""
         if self.draws.shape[1] < self.given.size:
             return self._by_cell(lambda drawn: drawn, len(self.draws))
-        values = self.scaler.restore(self.draws.reshape(-1, *self.given.shape))
+        values = _rounded(self.scaler.restore(self.draws.reshape(-1, *self.given.shape)), self._units)
         return np.clip(values, *self.limits, out=values) if np.isfinite(self.limits).any() else values
 
     def mean(self) -> np.ndarray:
-        if isinstance(self.draws, jax.Array):
+        """Return the `(time, channel)` mean."""
+        if isinstance(self.draws, jax.Array) and not self._units.any():
             limits = self.scaler.standardise(self.limits)[:, np.nonzero(np.isnan(self.given))[1]]
             return self.holding(np.asarray(_clipped_mean(self.draws, *limits)), self.scaler).values()[0]
         return self._by_cell(lambda drawn: drawn.mean(axis=0), 1)[0]
@@ -98,8 +103,14 @@ class Paths:
             # NumPy's estimators all interpolate between two order statistics, so only those leave the device.
             ranks = np.quantile(np.arange(len(self.draws)), levels, method=method)
             below, above = np.split(self._order_statistics(np.hstack([np.floor(ranks), np.ceil(ranks)])), 2)
-            return below + (ranks % 1)[:, None, None] * (above - below)
-        return self._by_cell(lambda drawn: said * np.quantile(drawn, levels, axis=0, method=method), len(levels))
+            found = below + (ranks % 1)[:, None, None] * (above - below)
+        else:
+            found = self._by_cell(lambda drawn: said * np.quantile(drawn, levels, axis=0, method=method), len(levels))
+        return (
+            np.where(np.isnan(self.given), _rounded(found, self._units).clip(*self.limits), self.given)
+            if self._units.any()
+            else found
+        )
 
     def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the flat positions of some drawn cells, and their `(sample, cell)` values in the data's units."""
@@ -109,6 +120,10 @@ class Paths:
             part = slice(first, first + size)
             yield cells[part], self._restore(self.draws[:, part], cells[part])
 
+    @property
+    def _units(self) -> np.ndarray:
+        return np.broadcast_to(self.unit, self.given.shape[1])
+
     def _order_statistics(self, ranks: np.ndarray) -> np.ndarray:
         return self.holding(
             np.asarray(jnp.sort(self.draws, axis=0, stable=False)[ranks.astype(int)]), self.scaler
@@ -117,6 +132,7 @@ class Paths:
     def _restore(self, draws: np.ndarray, cells: np.ndarray) -> np.ndarray:
         channel = cells % self.given.shape[1]
         drawn = Scaler(self.scaler.location[channel], self.scaler.scale[channel]).restore(draws)
+        drawn = _rounded(drawn, self._units[channel])
         return np.clip(drawn, *self.limits[:, channel], out=drawn)
 
     def _by_cell(self, reduce: Callable[[np.ndarray], np.ndarray], count: int) -> np.ndarray:
@@ -124,6 +140,13 @@ class Paths:
         for cells, drawn in self.chunks():
             result[:, cells] = reduce(drawn)
         return result.reshape(count, *self.given.shape)
+
+
+def _rounded(values: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Round, in place, each position of the last axis that has a unit."""
+    if (whole := units > 0).any():
+        values[..., whole] = np.round(values[..., whole] / units[whole]) * units[whole] + 0.0  # never -0
+    return values
 
 
 @jax.jit

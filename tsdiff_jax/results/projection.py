@@ -1,7 +1,7 @@
 """Making paths keep hard constraints, by moving them or by rejecting them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -136,7 +136,8 @@ def draw_constrained(draw: Draw, blanks: Sequence[Paths], columns: Sequence[Labe
         pilots = affordable if any(len(region.equalities.low) for region in regions) else 100
         drawn = (paths.drawn() for paths in draw(max(num_samples, pilots), seed))
         kept = [region.project(own[:num_samples], own[:pilots]) for region, own in zip(regions, drawn, strict=True)]
-    return [blank.holding(own) for blank, own in zip(blanks, kept, strict=True)]
+    # Rounding a path that was moved would break its constraints again.
+    return [replace(blank, unit=blank.unit * reject).holding(own) for blank, own in zip(blanks, kept, strict=True)]
 
 
 def _reject(draw: Draw, regions: Sequence[Region], request: Request, batch: int, cells: int) -> list[np.ndarray]:

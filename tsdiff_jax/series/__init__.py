@@ -13,7 +13,7 @@ from tsdiff_jax.series.masks import (
     some_cells,
 )
 from tsdiff_jax.series.neighbours import interpolate, last_observed, line_between, next_observed
-from tsdiff_jax.series.scaling import Scaler, clip_outliers
+from tsdiff_jax.series.scaling import Scaler, clip_outliers, find_spikes
 from tsdiff_jax.series.seasons import find_seasons
 from tsdiff_jax.series.simulators import WALL, billiards, city, hourly_load
 from tsdiff_jax.series.whole import Series
@@ -38,6 +38,7 @@ __all__ = [
     "city",
     "clip_outliers",
     "find_seasons",
+    "find_spikes",
     "hourly_load",
     "interpolate",
     "last_observed",

@@ -4,18 +4,35 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_WILD = 30  # times the range of all values but the extreme hundredths
+_WILD, _SPIKE = 30, 3  # times the range of all values but the extreme hundredths
 
 
 def clip_outliers(values: np.ndarray) -> np.ndarray:
     """Clip `(rows, channel)` values that lie far beyond all others, so that one typo cannot flatten a channel."""
+    low, high = _fences(values, _WILD)
+    return np.where(high > low, values.clip(low, high), values)
+
+
+def find_spikes(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Tell which `(rows, channel)` values lie far beyond the others for one step, with no rare `known` value to blame.
+
+    The last row is never one, since it may begin a new level.
+    """
+    low, high = _fences(values, _SPIKE)
+    far = np.pad(((values < low) | (values > high)) & (high > low), ((1, 1), (0, 0)), constant_values=((0, 1), (0, 0)))
+    usual = _fences(known, 0)
+    return far[1:-1] & ~far[:-2] & ~far[2:] & ~((known < usual[0]) | (known > usual[1])).any(axis=1, keepdims=True)
+
+
+def _fences(values: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the range of all values but the extreme hundredths, extended by `reach` times itself, or NaN if few."""
     if len(values) < 20:
-        return values
+        return (np.full(values.shape[1], np.nan, np.result_type(values, np.float32)),) * 2
     ordered, count = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
     extreme = np.maximum(count // 100, 1)
     low, high = np.take_along_axis(ordered, np.stack([extreme, count - 1 - extreme]), axis=0)
-    reach = np.where((count >= 20) & (high > low), _WILD * (high - low), np.nan)
-    return np.where(np.isnan(reach), values, values.clip(low - reach, high + reach))
+    margin = np.where(count >= 20, reach * (high - low), np.nan)
+    return low - margin, high + margin
 
 
 @dataclass(frozen=True)

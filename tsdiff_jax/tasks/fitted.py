@@ -53,10 +53,12 @@ class Fitted:
 
     @classmethod
     def from_saved(cls, described: dict[str, Any], arrays: dict[str, Any], custom: Sequence[type]) -> "Fitted":
+        # Version 1 kept whole numbers whole only in a generator.
+        older_units = described["notes"].get("units", np.zeros(len(described["schema"]["targets"])))
         return cls(
             Schema.from_json(described["schema"]),
             Units.from_saved(described["units"], arrays["units"]),
-            Limits(**arrays["limits"]),
+            Limits(**{"unit": np.array(older_units)} | arrays["limits"]),
             Recipe(**{name: saving.configuration(value, custom) for name, value in described["recipe"].items()}),
             training.Trained(**arrays["trained"]),
             Item.from_saved(described["history_ids"], arrays["history"]) if "history" in arrays else (),

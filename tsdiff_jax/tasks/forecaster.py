@@ -175,6 +175,7 @@ class Forecaster(Task):
         return super()._measure(schema, items)
 
     def training_windows(self, whole: list[series.Series], data: DataStats, recipe: Recipe) -> Sources:
+        whole = [_without_spikes(one) for one in whole]
         if data.timing:
             most = np.clip(1.5 * data.timing.horizon / data.timing.span(recipe.length, 0.5), 0.1, 1)
             return training.split_windows(whole, length=recipe.length, mask=series.RowMask(float(most), at_end=True))
@@ -222,13 +223,21 @@ class Forecaster(Task):
             name: np.vstack([getattr(one, name) for one in (recent, unknown)]) for name in ("values", "known", "past")
         }
         extended = dataclasses.replace(recent, index=recent.index.append(later.index), **parts)
-        whole = self.standardise(item, extended).cut(len(recent.index) - history, len(recent.index) + (steps or ahead))
+        whole = self.standardise(item, extended)
+        past = _without_spikes(whole.cut(0, len(recent.index))).values
+        whole = whole._replace(values=np.vstack([past, whole.values[len(past) :]]))
+        whole = whole.cut(len(recent.index) - history, len(recent.index) + (steps or ahead))
         target = np.zeros(whole.values.shape, bool)
         target[history : history + ahead] = True
         return whole.window(target)
 
     def _notes(self, items: Sequence[Item], data: DataStats, recipe: Recipe) -> dict[str, Any]:
         return {"span": data.timing.span(recipe.length, 0.95)} if data.timing else {}
+
+
+def _without_spikes(whole: series.Series) -> series.Series:
+    """A seasonal forecast would repeat one wild value in every cycle, so it is read as a gap."""
+    return whole._replace(values=np.where(series.find_spikes(whole.values, whole.known), np.nan, whole.values))
 
 
 def _blanks(limits: Limits, items: Sequence[Item], later: Sequence[Item]) -> list[Paths]:

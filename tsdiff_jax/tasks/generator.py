@@ -31,7 +31,6 @@ class Generator(Task):
     """Draws new series of `length` steps. `Task` lists the other options; `context` is the model's window.
 
     A series longer than the window is rolled forward, each part conditioned on the half window before it.
-    A column of whole numbers stays so, unless a constraint moves it.
 
     Example:
         >>> import tsdiff_jax as td
@@ -76,9 +75,8 @@ class Generator(Task):
         blank = Paths.blank(item, fitted.limits.given(item.values))
 
         def draw(count: int, seed: int) -> list[Paths]:
-            drawn, units = self._roll(item, count, seed, first_sample), np.array(fitted.notes["units"])
-            paths = blank.holding(*fitted.units.decode(item, drawn, (*fitted.history, item)[0]))
-            return [blank.holding(_rounded(paths.values(), units)) if units.any() else paths]
+            drawn = self._roll(item, count, seed, first_sample)
+            return [blank.holding(*fitted.units.decode(item, drawn, (*fitted.history, item)[0]))]
 
         request = Request(num_samples, seed, constraints, reject, first_sample)
         return Synthetic(draw_constrained(draw, [blank], self.schema.targets, request), self.schema, first_sample)
@@ -144,25 +142,8 @@ class Generator(Task):
         mask = series.OpeningMask(lead_in or recipe.length // 2)
         return training.split_windows(long_enough, length=recipe.length, mask=mask, hold_out=False)
 
-    def _notes(self, items: Sequence[Item], data: DataStats, recipe: Recipe) -> dict[str, Any]:
-        return {"units": [_counting_unit(column) for column in np.vstack([item.values for item in items]).T]}
-
     def _history(self, items: Sequence[Item], recipe: Recipe) -> tuple[Item, ...]:
         return (items[0].last(recipe.length),) if self._log_returns else ()
-
-
-def _counting_unit(values: np.ndarray) -> int:
-    """Return the whole number of which all values are multiples, or 0."""
-    distinct = np.unique(values[~np.isnan(values)])
-    if len(distinct) < 2 or (distinct % 1).any() or np.abs(distinct).max() >= 2**53:
-        return 0
-    return int(np.gcd.reduce(distinct.astype(np.int64)))
-
-
-def _rounded(values: np.ndarray, units: np.ndarray) -> np.ndarray:
-    counts = units > 0
-    values[..., counts] = np.round(values[..., counts] / units[counts]) * units[counts]
-    return values
 
 
 def _lead_in(model: models.Model) -> int:

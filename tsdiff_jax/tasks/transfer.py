@@ -127,10 +127,10 @@ class Transfer:
         best = self.validation.index[0]
         now = np.array([len(item.index)])
         forecasts, volatility = adapter.method(best)(graph, now)[0], adapter.volatility(graph, now)[0]
-        limits = Limits.fit([item], schema.targets, None).given(item.values)
-        limits[:, limits[0] == limits[1]] = [[-np.inf], [np.inf]]  # a few still days do not make a constant
-        limits[0] = 0 if np.nanmin(item.values) == 0 and (item.values == 0).mean() > 0.03 else limits[0]
-        blank = Paths.blank(item.at(schema.future_index(item, self.horizon)), limits, item.last(schema.seasons[0]))
+        support = Limits.fit([item], schema.targets, None).given(item.values)
+        still = support.limits[0] == support.limits[1]  # a few still days do not make a constant
+        support.limits[1], support.limits[0, still] = np.inf, 0 if np.nanmin(item.values) >= 0 else -np.inf
+        blank = Paths.blank(item.at(schema.future_index(item, self.horizon)), support, item.last(schema.seasons[0]))
         return Samples(
             [blank.holding(adapter.paths(forecasts, errors[best], volatility, num_samples, seed), adapter.scaler)],
             schema,
