@@ -1,4 +1,4 @@
-"""The scoreboard: forecasts of six public data sets, beside ridge regression and Chronos-2.
+"""Forecasts of six public data sets, beside ridge regression and Chronos-2.
 
 Each model is fitted once on the rows before the test span, and then forecasts consecutive windows at the end of
 the file. CRPS is the pinball loss at the nine deciles, doubled, and divided by the summed absolute truth.
@@ -7,11 +7,8 @@ Chronos-2 needs `pip install chronos-forecasting`, and gives quantiles but no pa
 """
 
 import argparse
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +16,7 @@ import pandas as pd
 from sklearn.linear_model import RidgeCV
 
 import tsdiff_jax as td
+from benchmarks import forecast_peers
 from benchmarks.common import dataset, print_table
 from tsdiff_jax import evaluation
 
@@ -72,20 +70,14 @@ def ridge(histories: list[np.ndarray], horizon: int, levels: np.ndarray) -> np.n
     return np.stack(moves) + scale * errors[:, None]
 
 
-def chronos(histories: list[np.ndarray], horizon: int, levels: np.ndarray, python: str) -> np.ndarray:
-    with tempfile.TemporaryDirectory() as folder:
-        question, answer = Path(folder, "question.npz"), Path(folder, "answer.npy")
-        np.savez(question, *(past[-CHRONOS_CONTEXT:] for past in histories), horizon=horizon, levels=levels)
-        subprocess.run([python, "-m", "benchmarks.chronos_peer", question, answer], check=True)
-        return np.load(answer)
-
-
 def peer(model: str, table: pd.DataFrame, protocol: Protocol, python: str) -> dict[str, float]:
-    values, horizon, levels = table.to_numpy(float), protocol.horizon, np.array([0.05, *evaluation.DECILES, 0.95])
+    values, horizon, levels = table.to_numpy(float), protocol.horizon, np.array(forecast_peers.LEVELS)
     origins = len(values) - horizon * np.arange(protocol.windows, 0, -1)
     histories, truth = [values[:at] for at in origins], np.stack([values[at : at + horizon] for at in origins])
     began = time.perf_counter()
-    quantiles = ridge(histories, horizon, levels) if model == "ridge" else chronos(histories, horizon, levels, python)
+    questions = [(past[-CHRONOS_CONTEXT:], np.zeros((horizon, 0))) for past in histories]
+    is_ridge = model == "ridge"
+    quantiles = ridge(histories, horizon, levels) if is_ridge else forecast_peers.ask(python, model, questions, horizon)
     held = [np.mean((quantiles[end] <= truth) & (truth <= quantiles[-1 - end])) for end in (1, 0)]
     crps = evaluation.weighted_quantile_loss(quantiles[1:-1], truth, evaluation.DECILES)
     return {"CRPS": crps, "80 %": held[0], "90 %": held[1], "Seconds": time.perf_counter() - began}

@@ -1,0 +1,110 @@
+"""The default forecaster on 24 real tasks, from 5-minute to yearly, beside Chronos-2 and AutoETS.
+
+It is fitted once on the rows before the first origin, and forecasts consecutive windows at the end of the table. The
+loss is the pinball loss at the nine deciles, with each series in units of its own mean seasonal change. Chronos-2 is
+zero-shot, and AutoETS is fitted at each origin. Both read 2,048 steps, and their answers are kept in `--cache`.
+"""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import tsdiff_jax as td
+from benchmarks import forecast_peers
+from benchmarks.common import print_table
+from benchmarks.scoreboard_tasks import CASES, DESIGN, TEST, Case
+from tsdiff_jax import evaluation
+
+PEER_CONTEXT, PATHS = 2048, 400
+
+
+def splits(case: Case, table: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    """Yield the history and the future at each origin."""
+    to_end = table.groupby("unique_id").cumcount(ascending=False).to_numpy()
+    for back in case.horizon * np.arange(case.windows, 0, -1):
+        yield table[to_end >= back], table[(to_end < back) & (to_end >= back - case.horizon)]
+
+
+def by_item(table: pd.DataFrame, columns: list[str]) -> list[np.ndarray]:
+    return [rows[columns].to_numpy(float) for _, rows in table.groupby("unique_id", sort=False)]
+
+
+def our_paths(forecaster: td.Forecaster, case: Case, table: pd.DataFrame, seed: int) -> np.ndarray:
+    """Return `(sample, origin, item, lead, channel)`."""
+    forecaster.fit(next(splits(case, table))[0])
+    drawn = (
+        forecaster.predict(history, future if case.known else None, num_samples=PATHS, seed=seed)
+        for history, future in splits(case, table)
+    )
+    return np.moveaxis(np.array([[samples[item].values for item in samples] for samples in drawn]), 2, 0)
+
+
+def score(name: str, make: Callable[..., td.Forecaster], options: argparse.Namespace) -> dict[str, float]:
+    case = CASES[name]
+    table, known = case.table(), list(case.known)
+    targets = [column for column in table if column not in ("unique_id", "ds", *known)]
+    truth = np.array([by_item(future, targets) for _, future in splits(case, table)])
+    units = np.array([evaluation.naive_error(values, case.season) for values in by_item(table, targets)])[:, None]
+    questions = [
+        (values[-PEER_CONTEXT:], np.vstack([before[-PEER_CONTEXT:], after]))
+        for history, future in splits(case, table)
+        for values, before, after in zip(
+            by_item(history, targets), by_item(history, known), by_item(future, known), strict=True
+        )
+    ]
+
+    def loss(deciles: np.ndarray) -> float:
+        excess = (deciles.reshape(9, *truth.shape) - truth) / np.where(units > 0, units, np.nan)
+        return float(np.nanmean(2 * excess * ((excess > 0) - np.reshape(evaluation.DECILES, (9, 1, 1, 1, 1)))))
+
+    peers = {}
+    for peer in options.peers:
+        if not (kept := options.cache / f"{name}-{peer}.npy").exists():
+            np.save(kept, forecast_peers.ask(options.peer_python, peer, questions, case.horizon, case.season))
+        peers[peer] = loss(np.load(kept)[1:-1])
+    if options.peers_only:
+        return peers
+    began = time.perf_counter()
+    forecaster = make(case.horizon, known=known, train_steps=options.train_steps, seed=options.seed, quiet=True)
+    paths = our_paths(forecaster, case, table, options.seed)
+    row = {"Loss": loss(np.quantile(paths, evaluation.DECILES, axis=0)), "Seconds": time.perf_counter() - began}
+    row |= {f"Over {peer}": row["Loss"] / theirs for peer, theirs in peers.items()}
+    for title, axes in {"": (), ", over time": -2, ", over items": -3}.items():
+        if axes != -3 or truth.shape[-3] > 1:
+            row |= {f"{n} %{title}": evaluation.coverage(paths.sum(axes), truth.sum(axes), n) for n in (80, 90)}
+    return row
+
+
+def parser() -> argparse.ArgumentParser:
+    made = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    made.add_argument("--tasks", nargs="+", default=DESIGN, choices=CASES)
+    made.add_argument("--test", dest="tasks", action="store_const", const=TEST, help="the test third")
+    made.add_argument("--peers", nargs="*", default=["chronos-2", "ets"], choices=["chronos-2", "ets"])
+    made.add_argument("--peers-only", action="store_true", help="fill the cache, and print the peers' losses")
+    made.add_argument("--peer-python", default=sys.executable)
+    made.add_argument("--cache", type=Path, default=Path("build/scoreboard"))
+    made.add_argument("--train-steps", type=int)
+    made.add_argument("--seed", type=int, default=0)
+    return made
+
+
+def main() -> None:
+    options = parser().parse_args()
+    options.cache.mkdir(parents=True, exist_ok=True)
+    td.setup(options.cache / "compiled")
+    rows = {}
+    for name in options.tasks:
+        rows[name] = score(name, td.Forecaster, options)
+        print(name, *(f"{value:.4g}" for value in rows[name].values()), file=sys.stderr, flush=True)
+    table = pd.DataFrame(rows).T
+    table.loc["Mean"] = table.mean().where(table.columns.str.contains("%|Seconds"), np.exp(np.log(table).mean()))
+    print_table(table.rename_axis("Task").reset_index().fillna("").to_dict("records"))
+
+
+if __name__ == "__main__":
+    main()
