@@ -72,6 +72,8 @@ SAMPLING = [
     *SAMPLER,
     *option("Model", "distil", int, "After training, teach the model to draw in 1 or 2 network calls."),
     *option("Model", "bounds", _MANY, "LOW:HIGH for all targets, or NAME=LOW:HIGH for one. An end may be empty."),
+    *option("Times", "seasons", _MANY, "The cycles' lengths in steps, such as 24,168, in place of those found."),
+    *option("Times", "holidays", str, "A country whose public holidays matter, such as US or DE-BY."),
     *option("Columns", "known", _MANY, "Columns that are known in advance."),
 ]
 PRICES = option("Model", "log_returns", _MANY, "Prices to model as log returns, such as close,open/close.")

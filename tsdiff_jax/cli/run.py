@@ -24,7 +24,7 @@ from tsdiff_jax.training import checkpoints
 Given = dict[str, Any]  # the options that have a value
 
 _LISTS = ("target", "known", "past", "static", "mask")
-_TIMES = ("time_col", "day_first", "freq", "aggregate", "absent")
+_TIMES = ("time_col", "day_first", "freq", "aggregate", "absent", "holidays")
 _FITTING = ("model", "context", "train_steps", "learning_rate", "batch_size", "distil", "id_col", *_TIMES)
 
 
@@ -66,6 +66,7 @@ class Run:
             sampler=sampler,
             bounds=parsing.bounds(given.get("bounds", [])),
             log_returns=parsing.prices(given.get("log_returns", [])),
+            seasons=[parsing.horizon(text) for text in parsing.split(given.get("seasons", []))],
             checkpoint_dir=self.checkpoints,
             **pick(given, *_FITTING, "horizon", "length", "precision", "seed", "quiet"),
             **{name: parsing.split(texts) for name, texts in pick(given, *_LISTS).items()},
@@ -74,7 +75,7 @@ class Run:
     def load(self, kind: Any, free: tuple[str, ...] = ()) -> Any:
         """Open the saved task, and refuse the options that it has fixed, but for the `free` ones."""
         given = self._given
-        for name in pick(given, *_FITTING, *_LISTS, "bounds", "log_returns", "days"):
+        for name in pick(given, *_FITTING, *_LISTS, "bounds", "log_returns", "seasons", "days"):
             if name not in free:
                 raise InputError(
                     f"--{name.replace('_', '-')} was fixed when the model was fitted. Leave it or --load out."

@@ -12,7 +12,7 @@ from tsdiff_jax.diffusion.parameterisations import (
     PredictVelocity,
 )
 from tsdiff_jax.diffusion.process import Network, Process
-from tsdiff_jax.diffusion.reverse import Denoiser, Estimate, sample
+from tsdiff_jax.diffusion.reverse import Denoiser, Estimate, MixedKey, sample
 from tsdiff_jax.diffusion.samplers import DDIM, DDPM, DPMSolver, Leap, Sampler, StepRule, StepWeights
 from tsdiff_jax.diffusion.schedules import (
     CosineSchedule,
@@ -39,6 +39,7 @@ __all__ = [
     "LinearSchedule",
     "LogSNRGrid",
     "MinSNRWeighting",
+    "MixedKey",
     "Network",
     "NoiseWeighting",
     "Parameterisation",

@@ -20,11 +20,21 @@ class Estimate(NamedTuple):
     variance: Array
 
 
+class MixedKey(NamedTuple):
+    """Several keys in place of one. Their noises are added with these `weights`, whose squares sum to 1.
+
+    Each draw has its usual distribution, and draws that have some keys in common are correlated.
+    """
+
+    keys: Array
+    weights: Array
+
+
 Denoiser = Callable[[Array, Level], Array]
 
 
 def sample(
-    key: Array,
+    key: Array | MixedKey,
     denoiser: Callable[[Array, Level], Array | Estimate],
     shape: tuple[int, ...],
     *,
@@ -54,9 +64,17 @@ def sample(
     sampler = sampler or DPMSolver()
     numbers = sampler.levels(schedule)
     signal, noise = (np.append(scale[numbers], end) for scale, end in zip(schedule.scales(), (1, 0), strict=True))
-    start_key, noise_key = jax.random.split(key)
+    start_key, noise_key = (
+        jax.vmap(jax.random.split, out_axes=1)(key.keys) if isinstance(key, MixedKey) else jax.random.split(key)
+    )
+
+    def normal(keys: Array, *form: Any) -> Array:
+        if not isinstance(key, MixedKey):
+            return jax.random.normal(keys, *form)
+        return (jax.vmap(lambda one: jax.random.normal(one, *form))(keys).T * key.weights).T.sum(axis=0)
+
     from_noise, spread = start is None, float(np.hypot(signal[0], noise[0]))
-    start = spread * jax.random.normal(start_key, shape) if start is None else start
+    start = spread * normal(start_key, shape) if start is None else start
     if isinstance(sampler, ProbabilityFlow):
         states = sampler.run(lambda *point: jax.tree.leaves(denoiser(*point))[0], start, schedule)
         return states if return_path else states[-1]
@@ -76,7 +94,7 @@ def sample(
         moved = weight.state * state + weight.estimate * estimate
         if last_estimate is not None:
             moved, last_estimate = moved + weight.last_estimate * last_estimate, estimate.astype(state.dtype)
-        fresh = jax.random.normal(step_key, state.shape, state.dtype)
+        fresh = normal(step_key, state.shape, state.dtype)
         if isinstance(output, Estimate) and sampler.takes_variance:
             # The law of total variance (Bao et al. 2022), which holds on any grid.
             moved += jnp.sqrt(weight.fresh_noise**2 + weight.estimate**2 * output.variance) * fresh
@@ -85,7 +103,8 @@ def sample(
         return (moved.astype(state.dtype), last_estimate), moved if return_path else None
 
     # Whatever the loop carries or derives for itself costs a GPU one more launch at each step.
-    step_keys = jax.vmap(jax.random.fold_in, (None, 0))(noise_key, numbers)
+    fold_in = jax.vmap(jax.random.fold_in, (0, None)) if isinstance(key, MixedKey) else jax.random.fold_in
+    step_keys = jax.vmap(fold_in, (None, 0))(noise_key, numbers)
     rows = schedule.level(numbers), jax.tree.map(jnp.asarray, weights), step_keys
     (final, _), path = jax.lax.scan(step, (start, jnp.zeros_like(start) if multistep else None), rows)
     return final if path is None else jnp.concatenate([start[None], path])

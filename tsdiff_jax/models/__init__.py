@@ -33,6 +33,8 @@ from tsdiff_jax.models.protocols import (
     Params,
     PointModel,
     SamplingModel,
+    SharesNoise,
+    TakesEffects,
     footprint_of,
 )
 from tsdiff_jax.models.recipes import DataStats, Recipe, SelfSizing
@@ -89,9 +91,11 @@ __all__ = [
     "ResidualGenerator",
     "SamplingModel",
     "SelfSizing",
+    "SharesNoise",
     "Stage",
     "StagedModel",
     "Standardiser",
+    "TakesEffects",
     "TimeGrad",
     "TimeGradHorizon",
     "WholeWindowDiffusion",

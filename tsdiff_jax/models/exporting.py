@@ -32,7 +32,7 @@ def export_sampler(
 
     def draw(precision: str, keys: Array, fields: dict[str, Any]) -> Array:
         with nn.precision(precision):
-            return jax.vmap(lambda key: model.sample(weights, key, Window(**fields), **options))(
+            return jax.vmap(lambda key: model.sample(weights, key, type(window)(**fields), **options))(
                 jax.random.wrap_key_data(keys)
             )
 

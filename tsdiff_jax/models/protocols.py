@@ -96,6 +96,22 @@ class ForecastOnly(Protocol):
 
 
 @runtime_checkable
+class TakesEffects(Protocol):
+    """A model that, if `takes_effects`, applies the gain and the offset of an `AdjustedWindow`."""
+
+    @property
+    def takes_effects(self) -> bool: ...
+
+
+@runtime_checkable
+class SharesNoise(Protocol):
+    """A forecaster whose errors may be correlated across items. Its `sample` also takes a `diffusion.MixedKey`."""
+
+    def standardised_errors(self, params: Params, window: Window) -> tuple[Array, Array]:
+        """Return the normal score of each cell of the horizon, and its weight as evidence, which is 0 if unscored."""
+
+
+@runtime_checkable
 class GenerateOnly(Protocol):
     """A model that, if `generates_only`, can be given a window's opening steps and no other observations."""
 

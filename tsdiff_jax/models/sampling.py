@@ -1,5 +1,6 @@
 """Many paths of a model for many windows, with a key for each path that nothing else can change."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from tsdiff_jax import parallel
-from tsdiff_jax.diffusion import Sampler
+from tsdiff_jax.diffusion import MixedKey, Sampler
 from tsdiff_jax.errors import DivergenceError, InputError
 from tsdiff_jax.models.precision import in_own_precision
 from tsdiff_jax.models.protocols import ChainableModel, Params, PointModel, SamplingModel, footprint_of
@@ -26,11 +27,13 @@ class _DrawPath:
     keep: tuple[int, int]
     near: bool
 
-    def __call__(self, params: Params, labelled: tuple[Window, Array], path: tuple[Array, Array | None]) -> Array:
-        (window, label), (number, opening) = labelled, path
-        key = jax.random.key(0)
-        for word in (*label, number):
-            key = jax.random.fold_in(key, word)
+    def __call__(self, params: Params, labelled: tuple[Window, Array, Any], path: tuple[Array, Array | None]) -> Array:
+        (window, label, loadings), (number, opening) = labelled, path
+        key: Any = functools.reduce(jax.random.fold_in, (*label, number), jax.random.key(0))
+        if loadings is not None:
+            common = functools.reduce(jax.random.fold_in, (label[0], label[-1], number), jax.random.key(1))
+            keys = jnp.concatenate([key[None], jax.random.split(common, len(loadings))])
+            key = MixedKey(keys, jnp.append(jnp.sqrt(jnp.maximum(1 - (loadings**2).sum(), 0)), loadings))
         own, options = window, {} if self.sampler is None else {"sampler": self.sampler}
         if opening is not None:
             own = window.replace(values=jnp.concatenate([opening, window.values[len(opening) :]]))
@@ -50,6 +53,7 @@ def sample_paths(
     first_sample: int = 0,
     sampler: Sampler | None = None,
     labels: np.ndarray | None = None,
+    loadings: np.ndarray | None = None,
     keep: slice = slice(None),
     openings: np.ndarray | None = None,
     chunk: int | None = None,
@@ -67,6 +71,8 @@ def sample_paths(
         first_sample: the number of the first path, so that a large draw can be made in parts.
         sampler: for a diffusion model, in place of its default.
         labels: `(window, word)` 32-bit numbers that identify each window; by default its position.
+        loadings: `(window, factor)`, for a `SharesNoise` model. Windows whose labels end in the same word then share
+            noise, and the product of their loadings is its correlation.
         keep: the steps to return.
         openings: `(window, sample, step, channel)` values that replace the window's first steps in each path. If
             the windows hold stand-ins there and not NaN, a model's `sample_near` shares its work on those.
@@ -96,7 +102,7 @@ def sample_paths(
     paths = parallel.map_paths(
         _DrawPath(model, sampler, keep.indices(steps)[:2], near),
         params,
-        (windows, labels),
+        (windows, labels, loadings),
         (np.broadcast_to(first_sample + np.arange(num_samples, dtype=np.uint32), (count, num_samples)), openings),
         chunk=chunk or footprint.sampling_chunk(num_samples),
         on_device=on_device,

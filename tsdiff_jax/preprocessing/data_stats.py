@@ -32,6 +32,11 @@ def measure(job: Job, schema: Schema, items: Sequence[Item], horizon: Horizon, c
     missing = float(sum(gap.sum() for gap in gaps) / sum(gap.size for gap in gaps))
     sizes = len(schema.targets), _round_rows(int(rows.sum())), len(longest.index)
     seasons, aligned = schema.seasons or series.find_seasons(longest.values), len({len(gap) for gap in gaps}) == 1
+    if 2 * max(schema.cycles, default=0) + steps > len(longest.index):
+        raise InputError(
+            f"A season of {schema.cycles[-1]} steps must occur twice, but the longest series has {len(longest.index)}."
+        )
+    seasons = tuple(season for season in seasons if season > 1)
     timing = _timing(schema, items, horizon) if schema.irregular else None
     return DataStats(job, *sizes, missing, seasons, steps, context, aligned_items=len(items) * aligned, timing=timing)
 

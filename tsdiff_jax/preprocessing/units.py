@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tsdiff_jax.preprocessing.effects.fitted import Effects, Steps
 from tsdiff_jax.preprocessing.limits import Limits
 from tsdiff_jax.preprocessing.returns import Returns
-from tsdiff_jax.series import Scaler, Series
-from tsdiff_jax.tables import Item
+from tsdiff_jax.series import Scaler, Series, clip_outliers
+from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.cells import as_key
 
 _OTHER_SIZE, _LEAST_TO_RESCALE = 4, 20
@@ -27,12 +28,14 @@ class Units:
             Where most items have enough, such an item gets its own, shrunk towards theirs.
         least_count: how many values that is. With None all items share it.
         returns: the prices that a model sees as log returns.
+        effects: those of the calendar and the known covariates, for a model that takes them.
     """
 
     by_item: dict[str, Scaler]
     shared: dict[str, Scaler]
     least_count: int | None
     returns: Returns
+    effects: Effects | None = None
 
     @classmethod
     def fit(cls, items: Sequence[Item], least_count: int | None, returns: Returns) -> "Units":
@@ -42,6 +45,23 @@ class Units:
         for _ in range(2):  # the second time, items with few values can borrow from the rest
             units = replace(units, by_item={as_key(item.id): units._new_scaler(item) for item in items if least_count})
         return units
+
+    def with_effects(self, schema: Schema, items: Sequence[Item], seasons: tuple[int, ...]) -> "Units":
+        """Return these units with the effects that the items show."""
+        if not (schema.known or schema.holidays or schema.grid.shows_days):
+            return self
+        steps = {
+            as_key(item.id): Steps(
+                item.index,
+                self._regressors(schema, item),
+                clip_outliers(self.returns.encode(item)) / self.scaler(item).scale,
+            )
+            for item in items
+        }
+        return replace(self, effects=Effects.fit(steps, seasons, daily=schema.grid.shows_days))
+
+    def _regressors(self, schema: Schema, item: Item) -> np.ndarray:
+        return np.hstack([self.shared["known"].standardise(item.known), schema.holiday_flags(item.index)])
 
     def scaler(self, item: Item) -> Scaler:
         """Return a fitted item's scaler, or make one for a new item from its own values."""
@@ -79,24 +99,32 @@ class Units:
             return self.returns.decode(self.scaler(item).restore(draws), before), None
         return draws, self.scaler(item)
 
-    def series(
-        self, item: Item, part: Item, calendar: np.ndarray, limits: Limits, time_deltas: np.ndarray | None
-    ) -> Series:
+    def series(self, schema: Schema, item: Item, part: Item, calendar: np.ndarray, limits: Limits) -> Series:
         """Standardise a part of an item, or its continuation, with `calendar` features after the known covariates."""
         known, past, static = (self.shared[name].standardise(getattr(part, name)) for name in _COVARIATES)
         scaler, in_force = self.scaler(item), limits.given(item.values).limits
         in_force[:, self.returns.priced] = np.nan  # a price's limits say nothing of its returns
         values = scaler.standardise(limits.overshoot(self.returns.encode(part), in_force, scaler.scale))
-        return Series(values, np.hstack([known, calendar]), past, static, time_deltas)
+        time_deltas = schema.time_deltas(part.index) if schema.irregular else None
+        whole = Series(
+            values, np.hstack([known, schema.holiday_flags(part.index), calendar]), past, static, time_deltas
+        )
+        if self.effects is None:
+            return whole
+        gain, offset = self.effects.at(as_key(item.id), part.index, self._regressors(schema, part))
+        offset = offset + (gain - 1) * scaler.location / scaler.scale  # a gain acts about the data's own zero
+        return whole._replace(effects=np.stack([np.log(gain), offset], axis=-1, dtype=np.float32))
 
-    def to_saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    def to_saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
         arrays = {name: np.stack([scaler.location, scaler.scale]) for name, scaler in self.shared.items()}
         arrays["by_item"] = np.array([[scaler.location, scaler.scale] for scaler in self.by_item.values()])
         arrays["returns"] = np.array(self.returns)
-        return {"ids": list(self.by_item), "least_count": self.least_count}, arrays
+        effects = {"effects": self.effects.to_saved()} if self.effects else {}
+        return {"ids": list(self.by_item), "least_count": self.least_count}, arrays | effects
 
     @classmethod
-    def from_saved(cls, described: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Units":
+    def from_saved(cls, described: dict[str, Any], arrays: dict[str, Any]) -> "Units":
         by_item = {key: Scaler(*pair) for key, pair in zip(described["ids"], arrays["by_item"], strict=True)}
         shared = {name: Scaler(*arrays[name]) for name in ("values", *_COVARIATES)}
-        return cls(by_item, shared, described["least_count"], Returns(*arrays["returns"]))
+        effects = Effects.from_saved(described["ids"], arrays["effects"]) if "effects" in arrays else None
+        return cls(by_item, shared, described["least_count"], Returns(*arrays["returns"]), effects)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tsdiff_jax.series.window import Window
+from tsdiff_jax.series.window import AdjustedWindow, Window
 
 
 class Series(NamedTuple):
@@ -15,6 +15,7 @@ class Series(NamedTuple):
     past: Any
     static: Any
     time_deltas: Any = None  # the time since the step before, if steps are uneven
+    effects: Any = None  # `(time, channel, 2)`: the log gain and the offset of an `AdjustedWindow`
 
     @classmethod
     def from_values(cls, values: np.ndarray) -> "Series":
@@ -31,12 +32,15 @@ class Series(NamedTuple):
             part[max(-start, 0) :][: len(inside)] = inside
             return part
 
-        time_deltas = None if self.time_deltas is None else rows(self.time_deltas, 0)
-        return Series(rows(self.values), rows(self.known), rows(self.past), self.static, time_deltas)
+        optional = (None if part is None else rows(part, 0) for part in self[4:])
+        return Series(rows(self.values), rows(self.known), rows(self.past), self.static, *optional)
 
     def window(self, target: Any) -> Window:
         """Return all of the series as a window with these target cells. It works on host and device arrays."""
         covariates = (part if part.shape[-1] else None for part in self[1:4])
         present = self.values == self.values
         times: Any = np.arange(len(target), dtype=np.float32) if self.time_deltas is None else self.time_deltas.cumsum()
-        return Window(self.values, present & ~target, target, times, *covariates)
+        fields = self.values, present & ~target, target, times, *covariates
+        if self.effects is None:
+            return Window(*fields)
+        return AdjustedWindow(*fields, np.e ** self.effects[..., 0], self.effects[..., 1])

@@ -128,6 +128,13 @@ class LabelledWindow(Window):
         return jnp.ones((), bool)
 
 
+class AdjustedWindow(Window):
+    """A window with effects that are known at every step, by which `values = gain · adjusted + offset`."""
+
+    gain: Float[Array, "time channel"] | None = None
+    offset: Float[Array, "time channel"] | None = None
+
+
 def stack(windows: Sequence[Window]) -> Window:
     """Stack windows of one shape on a new leading axis, on the host."""
     return jax.tree.map(lambda *leaves: np.stack(leaves), *windows)

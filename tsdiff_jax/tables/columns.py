@@ -30,7 +30,7 @@ _COUNTER_NAMES = ("t", "year", "month", "week", "day", "hour", "period")
 class Roles:
     """What the user said about a table's columns. Each role takes a name or a sequence of names.
 
-    The last four fields say how to read its times; `Task` describes them.
+    The fields from `day_first` on say how to read its times; `Task` describes them.
     """
 
     target: Label | Sequence[Label] | None = None
@@ -43,6 +43,8 @@ class Roles:
     freq: str | int | None = None
     aggregate: str | None = None
     absent: str | None = None
+    holidays: str | None = None
+    cycles: tuple[int, ...] = ()
 
 
 def as_pandas(table: Table) -> pd.DataFrame:

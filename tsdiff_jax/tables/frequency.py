@@ -36,6 +36,11 @@ class Grid:
         """Whether its steps ignore changes of the clocks."""
         return self.unit in ("us", "ns")
 
+    @property
+    def shows_days(self) -> bool:
+        """Whether its steps are days or finer."""
+        return self.size <= {"us": DAY, "D": 1, "B": 1, "open": 1}.get(self.unit, 0)
+
     @classmethod
     def of(cls, frequency: str | int | None, open_times: tuple[int, ...] = ()) -> "Grid":
         """Return the grid of a pandas offset alias, an integer step, or plain row numbers."""

@@ -27,6 +27,7 @@ from tsdiff_jax.tables.frequency import Grid, infer_grid
 from tsdiff_jax.tables.future import find_future_rows
 from tsdiff_jax.tables.items import Item, SortedRows, clock, of_item, stable_hash
 from tsdiff_jax.tables.long_form import is_long, widen
+from tsdiff_jax.tables.public_holidays import is_holiday
 from tsdiff_jax.tables.roles import assign_roles
 from tsdiff_jax.tables.split_times import JOINED
 from tsdiff_jax.tables.stamps import parse_stamps
@@ -48,6 +49,8 @@ class Schema:
         aggregate: How rows at one time are joined. With None they are refused.
         absent: "zero" if an absent row has values of zero. Otherwise it is a gap.
         open_times: The times of the week that are on the grid, in microseconds, if others never occur.
+        holidays: The country whose public holidays are a known covariate.
+        cycles: The seasons that the user gave.
     """
 
     targets: tuple[Label, ...]
@@ -67,6 +70,8 @@ class Schema:
     aggregate: str | None = None
     absent: str | None = None
     open_times: tuple[int, ...] = ()
+    holidays: str | None = None
+    cycles: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         for name, choices in {"aggregate": gridding.AGGREGATES, "absent": ("gap", "zero")}.items():
@@ -100,6 +105,8 @@ class Schema:
             freq=None if roles.freq is None else gridding.check_freq(roles.freq),
             aggregate=roles.aggregate,
             absent=roles.absent,
+            holidays=roles.holidays,
+            cycles=roles.cycles,
         )
         if schema.time_col is None:
             if schema.id_col is None:
@@ -224,6 +231,14 @@ class Schema:
         uneven_dates = self.frequency is None and isinstance(index, pd.DatetimeIndex)
         return Grid.of("h" if uneven_dates else self.frequency).calendar(index, harmonics)
 
+    def holiday_flags(self, index: pd.Index) -> np.ndarray:
+        """Return a float32 column that is 1 on public holidays, or no column if no country was named."""
+        if self.holidays is None:
+            return np.zeros((len(index), 0), np.float32)
+        if not isinstance(index, pd.DatetimeIndex) or not (self.irregular or self.grid.shows_days):
+            raise InputError("holidays / --holidays needs dates that are a day apart or less. Leave it out.")
+        return is_holiday(index, self.holidays).astype(np.float32)[:, None]
+
     @property
     def grid(self) -> Grid:
         """The steps that every item's times lie on."""
@@ -231,8 +246,8 @@ class Schema:
 
     @property
     def seasons(self) -> tuple[int, ...]:
-        """The natural cycle lengths in steps, ascending."""
-        return self.grid.seasons
+        """The cycle lengths in steps, ascending: the user's, or else the natural ones."""
+        return self.cycles or self.grid.seasons
 
     def fill(
         self,

@@ -17,7 +17,10 @@ from tsdiff_jax.tasks import saving
 
 @dataclass(frozen=True)
 class Fitted:
-    """`history` holds the end of each item that paths go on from, and `notes` a task's own plain values."""
+    """`history` holds the end of each item that paths go on from, and `notes` a task's own plain values.
+
+    `loadings`, `(item, factor)`, correlate the errors of the items in `history`.
+    """
 
     schema: Schema
     units: Units
@@ -26,6 +29,7 @@ class Fitted:
     trained: training.Trained
     history: tuple[Item, ...] = ()
     notes: dict[str, Any] = field(default_factory=dict)
+    loadings: np.ndarray | None = None
     _placed: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def placed_params(self) -> models.Params:
@@ -47,8 +51,13 @@ class Fitted:
             "units": units,
             "notes": self.notes,
         }
-        arrays = {"trained": self.trained._asdict(), "limits": self.limits._asdict(), "units": unit_arrays}
+        arrays: dict[str, Any] = {
+            "trained": self.trained._asdict(),
+            "limits": self.limits._asdict(),
+            "units": unit_arrays,
+        }
         ids, history = Item.to_saved(self.history) if self.history else ([], {})
+        arrays |= {} if self.loadings is None else {"loadings": self.loadings}
         return described | {"history_ids": ids}, arrays | {"history": history}
 
     @classmethod
@@ -63,4 +72,5 @@ class Fitted:
             training.Trained(**arrays["trained"]),
             Item.from_saved(described["history_ids"], arrays["history"]) if "history" in arrays else (),
             described["notes"],
+            arrays.get("loadings"),
         )

@@ -1,6 +1,7 @@
 """Forecasts from a table."""
 
 import dataclasses
+import functools
 import itertools
 import warnings
 from collections.abc import Hashable, Sequence
@@ -9,12 +10,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from tsdiff_jax import series, training
+from tsdiff_jax import models, parallel, series, training
 from tsdiff_jax.checks import check_count, check_request, check_steps
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models import registry
 from tsdiff_jax.models.recipes import DataStats, Recipe
-from tsdiff_jax.parallel import bucket
 from tsdiff_jax.preprocessing.limits import Limits
 from tsdiff_jax.preprocessing.times import Horizon, asked_items, check_horizon, future_times
 from tsdiff_jax.results.constraints import Constraints
@@ -25,6 +25,7 @@ from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Table, find_column, flatten, listing
 from tsdiff_jax.tables.items import clock, of_item
+from tsdiff_jax.tasks.dependence import fit_dependence
 from tsdiff_jax.tasks.progress import progress_bar
 from tsdiff_jax.tasks.task import Sources, Task
 
@@ -145,7 +146,7 @@ class Forecaster(Task):
         """Draw the values of each of the `later` items, from the one of `items` before it."""
         fitted, columns = self._fitted, self.schema.targets
         steps = max(len(one.index) for one in later)
-        steps = bucket(steps, 8) if self.schema.irregular else steps
+        steps = parallel.bucket(steps, 8) if self.schema.irregular else steps
         check_request(request.num_samples, request.seed, len(items) * steps * len(columns))
         windows = [self._window(item, ahead, steps) for item, ahead in zip(items, later, strict=True)]
         blanks = _blanks(fitted.limits, items, later)
@@ -156,6 +157,7 @@ class Forecaster(Task):
                     series.stack(windows),
                     first_sample=request.first_sample,
                     labels=np.array([self.label(item, -1) for item in items]),
+                    loadings=self._loadings(items),
                     num_samples=count,
                     seed=seed,
                     keep=slice(-steps, None),
@@ -169,6 +171,26 @@ class Forecaster(Task):
             ]
 
         return draw_constrained(draw, blanks, columns, request)
+
+    def _learn(self, schema: Schema, items: Sequence[Item]) -> None:
+        super()._learn(schema, items)
+        if len(items) > 1 and isinstance(self.model, models.SharesNoise):
+            whole = [_without_spikes(self.standardise(item)) for item in items]
+            errors_of = functools.partial(parallel.map_windows, _Errors(self.model), self.params)
+            with self._precision_for(self.model):
+                times, sizes = [item.index for item in items], {"length": self.recipe.length, "horizon": self.horizon}
+                loadings = fit_dependence(times, whole, errors_of, **sizes)
+            self._state = dataclasses.replace(self._fitted, loadings=loadings)
+
+    def _loadings(self, items: Sequence[Item]) -> np.ndarray | None:
+        """A new item gets the mean loading, and so the mean correlation."""
+        if (fitted := self._fitted.loadings) is None:
+            return None
+        by_id, usual = (
+            dict(zip((as_key(one.id) for one in self._fitted.history), fitted, strict=True)),
+            fitted.mean(axis=0),
+        )
+        return np.stack([by_id.get(as_key(item.id), usual) for item in items])
 
     def _measure(self, schema: Schema, items: Sequence[Item]) -> DataStats:
         check_steps(1 if schema.irregular else self.horizon, len(schema.targets))
@@ -235,9 +257,21 @@ class Forecaster(Task):
         return {"span": data.timing.span(recipe.length, 0.95)} if data.timing else {}
 
 
+@dataclasses.dataclass(frozen=True)
+class _Errors:
+    """It is a value, so that equal models share their compiled code."""
+
+    model: Any
+
+    def __call__(self, params: models.Params, window: series.Window, number: Any) -> Any:
+        return self.model.standardised_errors(params, window)
+
+
 def _without_spikes(whole: series.Series) -> series.Series:
     """A seasonal forecast would repeat one wild value in every cycle, so it is read as a gap."""
-    return whole._replace(values=np.where(series.find_spikes(whole.values, whole.known), np.nan, whole.values))
+    effects = whole.effects
+    adjusted = whole.values if effects is None else (whole.values - effects[..., 1]) / np.exp(effects[..., 0])
+    return whole._replace(values=np.where(series.find_spikes(adjusted, whole.known), np.nan, whole.values))
 
 
 def _blanks(limits: Limits, items: Sequence[Item], later: Sequence[Item]) -> list[Paths]:

@@ -66,6 +66,8 @@ class Task:
         aggregate: how to join rows that fall in one step: "mean", "median", "sum", "min", "max", "first" or "last".
         absent: what a step with no row means: "gap" or "zero". By default it is a gap, unless it is a time of the
             day or the week that never occurs, or the table looks like sales with the zeros left out.
+        seasons: the lengths of the cycles in steps, in place of those found. With 1 there is none.
+        holidays: a country whose public holidays matter, such as "US", or a part of one, such as "DE-BY".
         bounds: `(low, high)` for every target, or such a pair for each column name. None is no limit.
         log_returns: prices to model as log returns: names, True for all, or a mapping from each to the column whose
             last value it is compared with. They come back as prices.
@@ -100,6 +102,8 @@ class Task:
         freq: str | int | None = None,
         aggregate: str | None = None,
         absent: str | None = None,
+        seasons: int | Sequence[int] = (),
+        holidays: str | None = None,
         bounds: Bounds = None,
         log_returns: Prices = False,
         learning_rate: float | None = None,
@@ -123,7 +127,10 @@ class Task:
         )
         self.precision = nn.check_precision(precision)
         self.sampler = find_sampler(sampler, sampling_steps)
-        self._roles = Roles(target, known, past, static, id_col, time_col, day_first, freq, aggregate, absent)
+        for season in (cycles := np.ravel(seasons).tolist()):
+            check_count("A season", season, 1)
+        times = time_col, day_first, freq, aggregate, absent, holidays, tuple(sorted(set(cycles)))
+        self._roles = Roles(target, known, past, static, id_col, *times)
         self._choice, self._context, self._bounds, self._log_returns = model, context, bounds, log_returns
         chosen = {"train_steps": train_steps, "learning_rate": learning_rate, "batch_size": batch_size, "seed": seed}
         self._settings: dict[str, Any] = {name: value for name, value in chosen.items() if value is not None}
@@ -214,6 +221,8 @@ class Task:
         self._check_sampler(recipe.model)
         least_count = None if recipe.shared_scale else self.scaler_count
         units = Units.fit(items, least_count, Returns.of(self._log_returns, schema.targets))
+        if isinstance(recipe.model, models.TakesEffects) and recipe.model.takes_effects and least_count:
+            units = units.with_effects(schema, items, data.seasons)
         recipe = recipe._replace(settings=settings)
         with self._precision_for(recipe.model):
             windows, validation = self._windows(schema, units, limits, items, data, recipe)
@@ -286,10 +295,10 @@ class Task:
             fitted.schema,
             {name: saving.configuration(value, custom) for name, value in described["options"].items()},
         )
-        roles = {name: getattr(schema, name) for name in vars(Roles()) if name != "target"}
+        roles = {name: getattr(schema, name) for name in vars(Roles()) if name not in ("target", "cycles")}
         bounds = dict(described["bounds"]) if described["bounds_by_column"] else described["bounds"]
         prices = {schema.targets[own]: schema.targets[base] for own, base in zip(*fitted.units.returns, strict=True)}
-        task = cls(target=schema.targets, bounds=bounds, log_returns=prices, **roles, **options)
+        task = cls(target=schema.targets, seasons=schema.cycles, bounds=bounds, log_returns=prices, **roles, **options)
         task._state = fitted
         return task
 
@@ -328,8 +337,7 @@ class Task:
         return self._standardise(self.schema, self._fitted.units, self._fitted.limits, item, part or item)
 
     def _standardise(self, schema: Schema, units: Units, limits: Limits, item: Item, part: Item) -> series.Series:
-        time_deltas = schema.time_deltas(part.index) if schema.irregular else None
-        return units.series(item, part, self._calendar(schema, part.index), limits, time_deltas)
+        return units.series(schema, item, part, self._calendar(schema, part.index), limits)
 
     def sample_paths(self, windows: series.Window, **options: Any) -> Any:
         """Return `models.sample_paths` of the fitted model, with this task's sampler and precision."""

@@ -32,6 +32,7 @@ class _Rows(NamedTuple):
     owner: Array  # the series of each row
     static: Array  # one row for each series
     time_deltas: Array | None
+    effects: Array | None
 
 
 class WindowSource(struct.PyTreeNode):
@@ -57,10 +58,9 @@ class WindowSource(struct.PyTreeNode):
         rows, owner = last_row + jnp.arange(1 - self.length, 1), self.rows.owner[last_row]
         inside = (rows >= 0) & (self.rows.owner[rows] == owner)
         values, known, past = (jnp.where(inside[:, None], table[rows], jnp.nan) for table in self.rows[:3])
-        time_deltas = None if self.rows.time_deltas is None else jnp.where(inside, self.rows.time_deltas[rows], 0)
-        return Series(values, known, past, self.rows.static[owner], time_deltas).window(
-            inside[:, None] & jnp.isnan(values)
-        )
+        optional = (None if table is None else jnp.where(inside, table[rows].T, 0).T for table in self.rows[5:])
+        whole = Series(values, known, past, self.rows.static[owner], *optional)
+        return whole.window(inside[:, None] & jnp.isnan(values))
 
 
 class Pool(struct.PyTreeNode):
@@ -130,7 +130,7 @@ def split_windows(
         raise InputError(f"No series has values enough for one training window of {span} steps and its history.")
 
     owner = np.repeat(np.arange(len(series)), [len(one.values) for one in series])
-    values, known, past, static, time_deltas = zip(*series, strict=True)
+    values, known, past, static, *optional = zip(*series, strict=True)
     last_rows, gappy = np.concatenate([training_ends, validation_ends]) - 1, np.concatenate(donors) - 1
 
     def padded(*parts: np.ndarray) -> Array:
@@ -139,7 +139,9 @@ def split_windows(
         return jax.device_put(joined[np.arange(parallel.bucket(len(owner))) % len(joined)])
 
     timed = padded(*values), padded(*known), padded(*past), padded(owner)
-    rows = _Rows(*timed, jax.device_put(np.stack(static)), None if time_deltas[0] is None else padded(*time_deltas))
+    rows = _Rows(
+        *timed, jax.device_put(np.stack(static)), *(None if part[0] is None else padded(*part) for part in optional)
+    )
     donor_rows = padded(np.random.default_rng(0).permutation(gappy if gappy.size else last_rows))
     source = WindowSource(rows, padded(last_rows), (0, len(training_ends)), donor_rows, length, mask)
     held_out = source.replace(choices=(len(training_ends), len(last_rows)))

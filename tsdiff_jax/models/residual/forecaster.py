@@ -39,6 +39,7 @@ class ResidualForecaster(Residual):
 
     jobs = ("forecast",)
     fixed_block = True
+    takes_effects = True
 
     @classmethod
     def recipe(cls, data: DataStats) -> Recipe:
@@ -82,6 +83,11 @@ class ResidualForecaster(Residual):
     ) -> Float[Array, "time channel"]:
         check_horizon(window, self.horizon, sampling=True)
         return super().sample(params, key, window, sampler=sampler)
+
+    def standardised_errors(self, params: Params, window: Window) -> tuple[Array, Array]:
+        """Return the normal score of each cell of the horizon, and its weight as evidence."""
+        error, weight = self._error(self.guess(params, window).inner, window.truth)
+        return error, weight * window.scored[-self.horizon :]
 
     def footprint(self, window: Window) -> Footprint:
         activation = 4 * self.width * self.horizon * window.values.shape[1]

@@ -1,7 +1,7 @@
 """The first stage of a forecast: a robust regression on simple forecasts, then a network that corrects it."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,11 +25,12 @@ from tsdiff_jax.models.inputs import check_horizon, covariate_features, last_ste
 from tsdiff_jax.models.protocols import Params
 from tsdiff_jax.models.stages import ClosedFormStage, GradientStage, Stage
 from tsdiff_jax.nn import apply, init
-from tsdiff_jax.series import Window
+from tsdiff_jax.series import AdjustedWindow, Window
 from tsdiff_jax.stats.marginals import Marginals
 
 _PAST_STEPS = 24  # that the network reads
 _PAST_CANDIDATES = 8  # steps times columns, that the regression reads
+_LEAST_GAIN = 0.3  # of a step that still shows the level
 _LARGEST_INPUT = 10.0
 _LARGEST_ERROR = 4.0  # of a standardised error
 _LEVELS = (0.025, 0.08, 0.16, 0.24, 0.31, 0.37, 0.42, 0.46, 0.5, 0.54, 0.58, 0.63, 0.69, 0.76, 0.84, 0.92, 0.975)
@@ -164,7 +165,7 @@ class LearnedForecast(FirstStage):
     def _summarise(self, fitted: Params, window: Window) -> tuple[Summary, Array]:
         """Return the summary of the history without the known covariates' effect, and the baseline."""
         check_horizon(window, self.horizon)
-        effect = jnp.zeros_like(window.shown)
+        effect, given, window = jnp.zeros_like(window.shown), window, _without_effects(window)
         if window.known is not None:
             effect = jnp.nan_to_num(window.known) @ fitted["known_effect"]
         values, observed = (
@@ -174,7 +175,11 @@ class LearnedForecast(FirstStage):
         candidates = jnp.broadcast_arrays(
             *jnp.unstack(summary.candidates, axis=-1), *self._covariate_candidates(window, summary.scale)
         )
-        return summary._replace(candidates=jnp.stack(candidates, axis=-1)), summary.last + effect[-self.horizon :]
+        summary, baseline = (
+            summary._replace(candidates=jnp.stack(candidates, axis=-1)),
+            summary.last + effect[-self.horizon :],
+        )
+        return _with_effects(summary, baseline, given) if isinstance(given, AdjustedWindow) else (summary, baseline)
 
     def _covariate_candidates(self, window: Window, scale: Array) -> list[Array]:
         """Static and past covariates enter the regression too, so that they count even with no gradient step."""
@@ -233,7 +238,9 @@ class LearnedForecast(FirstStage):
     def _fit_changes(self, params: Params, windows: Window) -> Params:
         fitted = {"step_variance": np.asarray(step_variance(windows))}
         if windows.known is not None:
-            fitted["known_effect"] = fit_known_effect(windows, self.horizon, (*self.seasons, 1)[0], self.rows)
+            fitted["known_effect"] = fit_known_effect(
+                _without_effects(windows), self.horizon, (*self.seasons, 1)[0], self.rows
+            )
         return with_fitted(params, **fitted)
 
     def _fit_linear(self, params: Params, rows: tuple[np.ndarray, ...]) -> Params:
@@ -249,3 +256,22 @@ class LearnedForecast(FirstStage):
         errors, weight = weighted_errors
         correlation = fit_correlation(errors, weight, min(self.rows / self.horizon**0.5 / 2, 4 * len(errors)))
         return with_fitted(params, correlation=correlation)
+
+
+def _without_effects(window: Window) -> Window:
+    if not isinstance(window, AdjustedWindow):
+        return window
+    return window.replace(
+        values=(window.values - window.offset) / window.gain,
+        observed=window.observed & (window.gain > _LEAST_GAIN * window.gain.mean(axis=-2, keepdims=True)),
+    )
+
+
+def _with_effects(summary: Summary, baseline: Array, window: Any) -> tuple[Summary, Array]:
+    """Put the effects back. They are estimates, so the spread may depend on how far they move a step from the rest."""
+    gain, horizon = window.gain, len(baseline)
+    level = gain * summary.last + window.offset
+    sudden = jnp.log1p(jnp.abs(level - level[-horizon - 7 :].mean(axis=0))[-horizon:] / summary.scale)
+    volatility = jnp.dstack([summary.volatility, jnp.log(gain[-horizon:]), sudden])
+    summary = summary._replace(scale=summary.scale * gain[-horizon:], volatility=volatility)
+    return summary, gain[-horizon:] * baseline + window.offset[-horizon:]
