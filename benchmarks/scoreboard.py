@@ -34,50 +34,54 @@ def by_item(table: pd.DataFrame, columns: list[str]) -> list[np.ndarray]:
     return [rows[columns].to_numpy(float) for _, rows in table.groupby("unique_id", sort=False)]
 
 
-def our_paths(forecaster: td.Forecaster, case: Case, table: pd.DataFrame, seed: int) -> np.ndarray:
-    """Return `(sample, origin, item, lead, channel)`."""
-    forecaster.fit(next(splits(case, table))[0])
-    drawn = (
-        forecaster.predict(history, future if case.known else None, num_samples=PATHS, seed=seed)
-        for history, future in splits(case, table)
-    )
-    return np.moveaxis(np.array([[samples[item].values for item in samples] for samples in drawn]), 2, 0)
+class Contest:
+    """One task, with its truth and the peers' losses."""
 
+    def __init__(self, name: str, options: argparse.Namespace) -> None:
+        case = CASES[name]
+        self.case, self.options = case, options
+        table, known = case.table(), list(case.known)
+        targets = [column for column in table if column not in ("unique_id", "ds", *known)]
+        self.splits = list(splits(case, table))
+        self.truth = np.array([by_item(future, targets) for _, future in self.splits])
+        units = np.array([evaluation.naive_error(values, case.season) for values in by_item(table, targets)])
+        self.units, self.peers = np.where(units > 0, units, np.nan)[:, None], {}
+        questions = [
+            (values[-PEER_CONTEXT:], np.vstack([before[-PEER_CONTEXT:], after]))
+            for history, future in self.splits
+            for values, before, after in zip(
+                by_item(history, targets), by_item(history, known), by_item(future, known), strict=True
+            )
+        ]
+        for peer in options.peers:
+            if not (kept := options.cache / f"{name}-{peer}.npy").exists():
+                np.save(kept, forecast_peers.ask(options.peer_python, peer, questions, case.horizon, case.season))
+            self.peers[peer] = self.loss(np.load(kept)[1:-1])
 
-def score(name: str, make: Callable[..., td.Forecaster], options: argparse.Namespace) -> dict[str, float]:
-    case = CASES[name]
-    table, known = case.table(), list(case.known)
-    targets = [column for column in table if column not in ("unique_id", "ds", *known)]
-    truth = np.array([by_item(future, targets) for _, future in splits(case, table)])
-    units = np.array([evaluation.naive_error(values, case.season) for values in by_item(table, targets)])[:, None]
-    questions = [
-        (values[-PEER_CONTEXT:], np.vstack([before[-PEER_CONTEXT:], after]))
-        for history, future in splits(case, table)
-        for values, before, after in zip(
-            by_item(history, targets), by_item(history, known), by_item(future, known), strict=True
-        )
-    ]
-
-    def loss(deciles: np.ndarray) -> float:
-        excess = (deciles.reshape(9, *truth.shape) - truth) / np.where(units > 0, units, np.nan)
+    def loss(self, deciles: np.ndarray) -> float:
+        excess = (deciles.reshape(9, *self.truth.shape) - self.truth) / self.units
         return float(np.nanmean(2 * excess * ((excess > 0) - np.reshape(evaluation.DECILES, (9, 1, 1, 1, 1)))))
 
-    peers = {}
-    for peer in options.peers:
-        if not (kept := options.cache / f"{name}-{peer}.npy").exists():
-            np.save(kept, forecast_peers.ask(options.peer_python, peer, questions, case.horizon, case.season))
-        peers[peer] = loss(np.load(kept)[1:-1])
-    if options.peers_only:
-        return peers
-    began = time.perf_counter()
-    forecaster = make(case.horizon, known=known, train_steps=options.train_steps, seed=options.seed, quiet=True)
-    paths = our_paths(forecaster, case, table, options.seed)
-    row = {"Loss": loss(np.quantile(paths, evaluation.DECILES, axis=0)), "Seconds": time.perf_counter() - began}
-    row |= {f"Over {peer}": row["Loss"] / theirs for peer, theirs in peers.items()}
-    for title, axes in {"": (), ", over time": -2, ", over items": -3}.items():
-        if axes != -3 or truth.shape[-3] > 1:
-            row |= {f"{n} %{title}": evaluation.coverage(paths.sum(axes), truth.sum(axes), n) for n in (80, 90)}
-    return row
+    def fit(self, make: Callable[..., td.Forecaster]) -> td.Forecaster:
+        began, chosen = time.perf_counter(), {"train_steps": self.options.train_steps, "seed": self.options.seed}
+        fitted = make(self.case.horizon, known=self.case.known, quiet=True, **chosen).fit(self.splits[0][0])
+        self.seconds = time.perf_counter() - began
+        return fitted
+
+    def score(self, forecaster: td.Forecaster) -> dict[str, float]:
+        drawn = (
+            forecaster.predict(history, future if self.case.known else None, num_samples=PATHS, seed=self.options.seed)
+            for history, future in self.splits
+        )
+        # (sample, origin, item, lead, channel)
+        paths = np.moveaxis(np.array([[samples[item].values for item in samples] for samples in drawn]), 2, 0)
+        row = {"Loss": self.loss(np.quantile(paths, evaluation.DECILES, axis=0)), "Seconds to fit": self.seconds}
+        row |= {f"Over {peer}": row["Loss"] / theirs for peer, theirs in self.peers.items()}
+        for title, axes in {"": (), ", over time": -2, ", over items": -3}.items():
+            if axes != -3 or paths.shape[-3] > 1:
+                sums = paths.sum(axes), self.truth.sum(axes)
+                row |= {f"{level} %{title}": evaluation.coverage(*sums, level) for level in (80, 90)}
+        return row
 
 
 def parser() -> argparse.ArgumentParser:
@@ -99,7 +103,8 @@ def main() -> None:
     td.setup(options.cache / "compiled")
     rows = {}
     for name in options.tasks:
-        rows[name] = score(name, td.Forecaster, options)
+        contest = Contest(name, options)
+        rows[name] = contest.peers if options.peers_only else contest.score(contest.fit(td.Forecaster))
         print(name, *(f"{value:.4g}" for value in rows[name].values()), file=sys.stderr, flush=True)
     table = pd.DataFrame(rows).T
     table.loc["Mean"] = table.mean().where(table.columns.str.contains("%|Seconds"), np.exp(np.log(table).mean()))

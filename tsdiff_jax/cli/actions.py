@@ -27,7 +27,9 @@ def forecast(given: Given) -> None:
     forecaster = run.task(tasks.Forecaster)
     table, future, at = (run.read(name, forecaster) for name in ("data", "future", "at"))
     run.fit(forecaster, table, future=future, at=at)
-    samples = forecaster.predict(table if "load" in given else None, future, at=at, **run.request)
+    samples = forecaster.predict(
+        table if "load" in given else None, future, at=at, **pick(given, "horizon"), **run.request
+    )
     run.write(forecaster, [samples.to_frame(given.get("level", 90), quantiles)], samples)
 
 

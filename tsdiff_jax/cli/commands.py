@@ -68,7 +68,7 @@ _command(
     "backtest",
     "Score forecasts of the table's own last steps, beside naive ones.",
     o.HORIZON,
-    o.option("Model", "windows", int, "Past origins, one horizon apart.", default=28),
+    o.option("Model", "windows", int, "Past origins, one horizon apart: 28, or as many as fit in the later half."),
     o.option("Model", "refit", bool, "Fit again at every origin.", "--refit", default=False),
     o.samples(100) + o.PLOT + o.JSON,
     o.SAMPLING + o.PRICES + o.TABLE + o.PAST,

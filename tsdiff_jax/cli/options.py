@@ -112,6 +112,7 @@ CONSTRAINTS = [
     *option("Constraints", "pin", _MANY, "NAME@TIME=VALUE. A time is a date or a step from 0."),
     *option("Constraints", "total", _MANY, "Each column's sum: 70, sales=60:80, or sales@FIRST..LAST=70."),
     *option("Constraints", "row_total", _MANY, "Each step's sum over columns, such as a,b,c=100."),
+    *option("Constraints", "sum", _MANY, "A column that is the sum of others, such as all=north,south."),
     *option("Constraints", "order", _MANY, "Columns that never cross, such as low,close,high."),
     *option(
         "Constraints", "reject", bool, "Discard paths that break one; do not move them.", "--reject", default=False

@@ -7,7 +7,7 @@ import pandas as pd
 
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables.columns import DEFAULT_ID, find_column, listing
-from tsdiff_jax.tasks import Order, Pin, Total
+from tsdiff_jax.tasks import Order, Pin, Sum, Total
 
 
 def split(values: list[str]) -> list[str]:
@@ -56,6 +56,7 @@ def prices(texts: list[str]) -> dict[str, str]:
 
 def constraints(given: dict[str, Any]) -> list[Any]:
     found: list[Any] = [Order(split([text])) for text in given.get("order", [])]
+    found += [Sum(total, split([parts])) for total, parts in named_values(given.get("sum", []), "--sum").items()]
     for text in given.get("pin", []):
         value, columns, times = _placed(text)
         found.append(Pin(number(value, "--pin"), columns, times))

@@ -55,6 +55,8 @@ class Run:
         if "load" in given:
             task = self.load(kind)
             task.precision = nn.check_precision(given.get("precision", task.precision))
+            if "bounds" in given:
+                task.bounds = parsing.bounds(given["bounds"])
             if sampler:
                 task.sampler = sampler
             return task
@@ -75,7 +77,7 @@ class Run:
     def load(self, kind: Any, free: tuple[str, ...] = ()) -> Any:
         """Open the saved task, and refuse the options that it has fixed, but for the `free` ones."""
         given = self._given
-        for name in pick(given, *_FITTING, *_LISTS, "bounds", "log_returns", "seasons", "days"):
+        for name in pick(given, *_FITTING, *_LISTS, "log_returns", "seasons", "days"):
             if name not in free:
                 raise InputError(
                     f"--{name.replace('_', '-')} was fixed when the model was fitted. Leave it or --load out."
@@ -85,7 +87,7 @@ class Run:
             raise InputError(
                 f"{given['load']} holds a saved {type(task).__name__}, but this command needs a {kind.__name__}."
             )
-        if given.get("horizon", task.horizon) != task.horizon:
+        if kind is not tasks.Forecaster and given.get("horizon", task.horizon) != task.horizon:
             raise InputError(f"The saved model forecasts {task.horizon} steps, not {given['horizon']}. Fit a new one.")
         task.quiet = given["quiet"]
         return task

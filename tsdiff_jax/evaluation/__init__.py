@@ -3,7 +3,7 @@
 from tsdiff_jax.evaluation.baselines import linear_interpolation, naive_error, naive_forecast
 from tsdiff_jax.evaluation.outcomes import Estimate, Outcome
 from tsdiff_jax.evaluation.probes import discriminative_score, predictive_score
-from tsdiff_jax.evaluation.reports import forecast_scores, scores_by_lead
+from tsdiff_jax.evaluation.reports import forecast_scores, item_scores, scores_by_lead, total_coverage
 from tsdiff_jax.evaluation.resemblance import (
     autocorrelation_distance,
     boosted_discrimination,
@@ -42,6 +42,7 @@ __all__ = [
     "energy_score",
     "forecast_scores",
     "interval_width",
+    "item_scores",
     "linear_interpolation",
     "mae",
     "marginal_distance",
@@ -55,6 +56,7 @@ __all__ = [
     "ranks",
     "rmse",
     "scores_by_lead",
+    "total_coverage",
     "variogram_score",
     "weighted_quantile_loss",
 ]

@@ -58,6 +58,10 @@ class Limits(NamedTuple):
         units = np.array([_counting_unit(column) for column in values.T]) * enough
         return cls(_declare(bounds, columns), np.where(piles, extremes, inferred), first_step, units)
 
+    def bounded(self, bounds: Bounds, columns: Sequence[Label]) -> "Limits":
+        """Return these limits with other declared bounds."""
+        return self._replace(declared=_declare(bounds, columns))
+
     def given(self, values: np.ndarray) -> Support:
         """Return the support in force after seeing `values`, which drop anything inferred that they break."""
         low, high = _extremes(values)

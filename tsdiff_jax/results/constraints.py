@@ -119,5 +119,21 @@ class Order:
         return list(itertools.pairwise(cells.pick(self.times, self.columns).T))
 
 
-Constraint = Bound | Pin | Total | Order
+@dataclass(frozen=True)
+class Sum:
+    """At each step the column `total` is the sum of the `parts`, which are all the others by default."""
+
+    total: Label
+    parts: Names | None = None
+    times: Any = None
+
+    def rows(self, cells: Cells) -> Rows:
+        total, parts = cells.pick(self.times, [self.total]), cells.pick(self.times, self.parts)
+        others = parts[:, parts[0] != total[0]]
+        if not others.size or (self.parts is not None and others.shape != parts.shape):
+            raise InputError(f"{self.total!r} must be the sum of other columns than itself, got {self.parts!r}.")
+        return cells.rows(np.hstack([total, others]), np.append(-1.0, np.ones(others.shape[1])), 0, 0)
+
+
+Constraint = Bound | Pin | Total | Order | Sum
 Constraints = Constraint | Sequence[Constraint]

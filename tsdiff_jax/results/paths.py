@@ -48,10 +48,16 @@ class Paths:
     @classmethod
     def blank(cls, item: Item, support: Support, before: Item | None = None) -> "Paths":
         """Return no paths yet for the missing cells of an item."""
-        channels = item.values.shape[1]
-        same = Scaler(np.zeros(channels), np.ones(channels))
-        none = np.zeros((0, np.isnan(item.values).sum()))
-        return cls(item.id, item.index, item.values, none, same, support.limits, before, support.unit)
+        return cls.of_cells(item.id, item.index, item.values, support, before)
+
+    @classmethod
+    def of_cells(
+        cls, name: Hashable, index: pd.Index, given: np.ndarray, support: Support, before: Item | None
+    ) -> "Paths":
+        """Return no paths yet for the cells that are NaN in `given`."""
+        same = Scaler(np.zeros(given.shape[1]), np.ones(given.shape[1]))
+        none = np.zeros((0, np.isnan(given).sum()))
+        return cls(name, index, given, none, same, support.limits, before, support.unit)
 
     def holding(self, draws: np.ndarray, scaler: Scaler | None = None) -> "Paths":
         """Fill a blank with standardised draws and their scaler, or with draws in the data's units."""
@@ -63,7 +69,7 @@ class Paths:
         numbers = np.where(missing, np.cumsum(missing).reshape(missing.shape) - 1, -1)[steps][:, channels]
         scaler = Scaler(self.scaler.location[channels], self.scaler.scale[channels])
         parts = self.index[steps], self.given[steps][:, channels], self.draws[:, numbers[numbers >= 0]]
-        return Paths(self.id, *parts, scaler, self.limits[:, channels], self.before, self._units[channels])
+        return Paths(self.id, *parts, scaler, self.limits[:, channels], self.before, self.units[channels])
 
     def some(self, samples: slice) -> "Paths":
         return replace(self, draws=self.draws[samples])
@@ -84,12 +90,12 @@ class Paths:
         """Return `(sample, time, channel)`."""
         if self.draws.shape[1] < self.given.size:
             return self._by_cell(lambda drawn: drawn, len(self.draws))
-        values = _rounded(self.scaler.restore(self.draws.reshape(-1, *self.given.shape)), self._units)
+        values = _rounded(self.scaler.restore(self.draws.reshape(-1, *self.given.shape)), self.units)
         return np.clip(values, *self.limits, out=values) if np.isfinite(self.limits).any() else values
 
     def mean(self) -> np.ndarray:
         """Return the `(time, channel)` mean."""
-        if isinstance(self.draws, jax.Array) and not self._units.any():
+        if isinstance(self.draws, jax.Array) and not self.units.any():
             limits = self.scaler.standardise(self.limits)[:, np.nonzero(np.isnan(self.given))[1]]
             return self.holding(np.asarray(_clipped_mean(self.draws, *limits)), self.scaler).values()[0]
         return self._by_cell(lambda drawn: drawn.mean(axis=0), 1)[0]
@@ -106,11 +112,9 @@ class Paths:
             found = below + (ranks % 1)[:, None, None] * (above - below)
         else:
             found = self._by_cell(lambda drawn: said * np.quantile(drawn, levels, axis=0, method=method), len(levels))
-        return (
-            np.where(np.isnan(self.given), _rounded(found, self._units).clip(*self.limits), self.given)
-            if self._units.any()
-            else found
-        )
+        if not self.units.any():
+            return found
+        return np.where(np.isnan(self.given), _rounded(found, self.units).clip(*self.limits), self.given)
 
     def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the flat positions of some drawn cells, and their `(sample, cell)` values in the data's units."""
@@ -121,8 +125,9 @@ class Paths:
             yield cells[part], self._restore(self.draws[:, part], cells[part])
 
     @property
-    def _units(self) -> np.ndarray:
-        return np.broadcast_to(self.unit, self.given.shape[1])
+    def units(self) -> np.ndarray:
+        """Each channel's `unit`."""
+        return np.broadcast_to(self.unit, self.given.shape[1]).astype(int)
 
     def _order_statistics(self, ranks: np.ndarray) -> np.ndarray:
         return self.holding(
@@ -132,7 +137,7 @@ class Paths:
     def _restore(self, draws: np.ndarray, cells: np.ndarray) -> np.ndarray:
         channel = cells % self.given.shape[1]
         drawn = Scaler(self.scaler.location[channel], self.scaler.scale[channel]).restore(draws)
-        drawn = _rounded(drawn, self._units[channel])
+        drawn = _rounded(drawn, self.units[channel])
         return np.clip(drawn, *self.limits[:, channel], out=drawn)
 
     def _by_cell(self, reduce: Callable[[np.ndarray], np.ndarray], count: int) -> np.ndarray:

@@ -43,7 +43,7 @@ class Region:
         """`blank` gives the times, the observed values and the limits."""
         chosen = list(constraints) if isinstance(constraints, Sequence) else [constraints]
         if strange := [one for one in chosen if not isinstance(one, Constraint)]:
-            raise InputError(f"A constraint is a Bound, a Pin, a Total or an Order; got {strange[0]!r}.")
+            raise InputError(f"A constraint is a Bound, a Pin, a Total, a Sum or an Order; got {strange[0]!r}.")
         cells, drawn = Cells(blank.index, columns), np.isnan(blank.given).ravel()
         limits = blank.limits[:, np.flatnonzero(drawn) % len(columns)]
         parts = [_given(one.rows(cells), blank.given.ravel()) for one in chosen]

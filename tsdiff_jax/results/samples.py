@@ -3,6 +3,7 @@
 import copy
 import html
 import numbers
+import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ import pandas as pd
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.results.paths import Paths
 from tsdiff_jax.results.questions import Questions
+from tsdiff_jax.results.totals import sum_paths
 from tsdiff_jax.tables import Schema
 from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Label, Names, Table, listing
@@ -32,8 +34,8 @@ class Samples(Questions):
     draw 90 % of the time, where NumPy's default gives 88 % for 100 draws.
     """
 
-    def __init__(self, paths: Sequence[Paths], schema: Schema, first_sample: int = 0) -> None:
-        self.first_sample = first_sample
+    def __init__(self, paths: Sequence[Paths], schema: Schema, first_sample: int = 0, *, joint: bool = False) -> None:
+        self.first_sample, self._joint = first_sample, joint
         self.paths, self.columns, self._schema = list(paths), pd.Index(schema.targets), schema
         self._by_id = {as_key(one.id): one for one in paths}
 
@@ -76,6 +78,20 @@ class Samples(Questions):
 
     def _repr_html_(self) -> str:
         return f"<p>{html.escape(repr(self))}</p>{self.to_frame().to_html(max_rows=10, index=False)}"
+
+    def sum_items(self, by: Any = None) -> "Samples":
+        """Return the paths of the total over all items, whose id is "total", or of the total of each group.
+
+        Args:
+            by: a static column of a forecast, or a mapping from each id to its group.
+        """
+        if len(self.paths) > 1 and not self._joint:
+            warnings.warn(
+                "These items were drawn independently, so the intervals of their total are too narrow if they move "
+                "together. A default Forecaster that is fitted on many items draws them jointly.",
+                stacklevel=2,
+            )
+        return Samples(sum_paths(self.paths, self._schema, by), self._schema, self.first_sample, joint=True)
 
     def mean(self) -> pd.DataFrame:
         """Return a frame of times by channels. With many items, its index is (id, time)."""

@@ -1,6 +1,6 @@
 """The estimators, which take tables and return tables, with the results and the constraints that go with them."""
 
-from tsdiff_jax.results.constraints import Bound, Order, Pin, Total
+from tsdiff_jax.results.constraints import Bound, Order, Pin, Sum, Total
 from tsdiff_jax.results.imputation import Imputation
 from tsdiff_jax.results.samples import Samples
 from tsdiff_jax.results.streaming import write_paths
@@ -27,6 +27,7 @@ __all__ = [
     "Order",
     "Pin",
     "Samples",
+    "Sum",
     "Synthetic",
     "Task",
     "Total",

@@ -12,7 +12,7 @@ from tsdiff_jax.checks import check_count, check_request
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.results.projection import Request
 from tsdiff_jax.tables import Item
-from tsdiff_jax.tables.columns import Table, as_pandas
+from tsdiff_jax.tables.columns import Table, as_pandas, listing
 from tsdiff_jax.tables.items import of_item
 from tsdiff_jax.tasks.forecaster import Forecaster
 from tsdiff_jax.tasks.task import Reading
@@ -20,17 +20,21 @@ from tsdiff_jax.tasks.task import Reading
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MOST_WINDOWS = 28
+_UNDEFINED = {"weighted_crps": "all of the truth is zero", "mase": "no history changes from one season to the next"}
+
 
 @dataclass(frozen=True, eq=False)
 class Backtest:
     """The result of `backtest`. A case is one item at one origin.
 
     Attributes:
-        scores: a row for the model and for each baseline. Lower is better, except for coverage.
+        scores: a row for the model and for each baseline. Lower is better, except for coverage and bias.
         by_lead: the model's CRPS, coverage and interval width at each step ahead.
         samples: the model's paths, `(sample, case, lead, channel)`.
         truth: `(case, lead, channel)`.
         cases: the id and the last time seen, for each case.
+        by_item: the model's CRPS, MAE, bias and coverage for each item.
     """
 
     scores: pd.DataFrame
@@ -38,9 +42,17 @@ class Backtest:
     samples: np.ndarray
     truth: np.ndarray
     cases: pd.DataFrame
+    by_item: pd.DataFrame
 
     def __str__(self) -> str:
-        return self.scores.to_string(float_format="{:.4g}".format)
+        return "\n".join([self.scores.to_string(float_format="{:.4g}".format), *self.notes])
+
+    @property
+    def notes(self) -> list[str]:
+        """Why each score that is NaN is so."""
+        notes = [f"{name} is NaN because {why}." for name, why in _UNDEFINED.items() if self.scores[name].isna().any()]
+        unscored = self.by_lead.index[self.by_lead["crps"].isna()]
+        return notes + [f"The table has no values at the leads {listing(unscored)}."] * bool(len(unscored))
 
     def to_json(self) -> dict[str, Any]:
         """Return the scores as plain values, with None where one is undefined."""
@@ -49,6 +61,8 @@ class Backtest:
             "cases": len(self.cases),
             "scores": scores.to_dict("index"),
             "by_lead": by_lead.reset_index().to_dict("records"),
+            "by_item": self.by_item.rename(index=str).reset_index().to_dict("records"),
+            "notes": self.notes,
         }
 
     def plot(self) -> "Figure":
@@ -62,7 +76,7 @@ def backtest(
     forecaster: Forecaster,
     table: Table,
     *,
-    windows: int = 28,
+    windows: int | None = None,
     refit: bool = False,
     num_samples: int = 100,
     seed: int = 0,
@@ -75,17 +89,19 @@ def backtest(
     Args:
         forecaster: fitted or not. It is left as it is.
         table: all the data.
-        windows: consecutive origins, one horizon apart.
+        windows: consecutive origins, one horizon apart: by default 28, or as many as fit in the later half.
         refit: fit again at every origin.
         num_samples: paths for each case.
         seed: fixes them.
     """
-    check_count("windows", windows, 1)
     horizon = forecaster.horizon
     schema, items = forecaster.read(table)
     table = schema.wide(table)
     if schema.irregular and not (isinstance(horizon, int) and (schema.frequency or schema.time_col is None)):
         raise InputError("A backtest needs regular times, and a horizon in steps.")
+    if windows is None:
+        windows = int(np.clip(max(len(item.index) for item in items) // (2 * horizon), 1, _MOST_WINDOWS))
+    check_count("windows", windows, 1)
     check_request(num_samples, seed, windows * len(items) * horizon * len(schema.targets))
     # Origins are shared, so that no item's training rows are later than another's test rows.
     origins = _origins(items, horizon, windows, aligned=schema.frequency is not None)
@@ -150,7 +166,16 @@ def _score(cases: Sequence[tuple[Item, int]], samples: np.ndarray, seasons: tupl
     if season == 1:
         del forecasts["seasonal naive"]
     unit = np.stack([evaluation.naive_error(past, season) for past in histories])[:, None]
-    scores = {name: evaluation.forecast_scores(paths, truth, unit) for name, paths in forecasts.items()}
-    by_lead = pd.DataFrame(evaluation.scores_by_lead(samples, truth), pd.RangeIndex(1, horizon + 1, name="lead"))
     names = pd.DataFrame([(item.id, item.index[stop - 1]) for item, stop in cases], columns=["unique_id", "cutoff"])
-    return Backtest(pd.DataFrame(scores).T, by_lead, samples, truth, names)
+    origins = names["cutoff"].factorize()[0]
+    scores = {
+        name: evaluation.forecast_scores(paths, truth, unit) | evaluation.total_coverage(paths, truth, origins)
+        for name, paths in forecasts.items()
+    }
+    numbers, ids = names["unique_id"].factorize(use_na_sentinel=False)
+    own_cases = np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1])
+    by_item = [evaluation.item_scores(samples[:, own], truth[own]) for own in own_cases]
+    by_lead = pd.DataFrame(evaluation.scores_by_lead(samples, truth), pd.RangeIndex(1, horizon + 1, name="lead"))
+    return Backtest(
+        pd.DataFrame(scores).T, by_lead, samples, truth, names, pd.DataFrame(by_item, ids.rename("unique_id"))
+    )

@@ -65,6 +65,7 @@ class Forecaster(Task):
         future: Table | None = None,
         *,
         at: Any = None,
+        horizon: Horizon | None = None,
         num_samples: int = 100,
         seed: int = 0,
         constraints: Constraints = (),
@@ -77,6 +78,7 @@ class Forecaster(Task):
             history: the fitted table by default. A newer one, or one with new items, needs no refit.
             future: the known columns over the horizon, with their times and ids.
             at: for a model of continuous time, the times to answer at: a list, or a table with ids and times.
+            horizon: fewer steps than the model was fitted for.
             num_samples: paths for each item.
             seed: fixes them.
             constraints: what every path keeps; see `Bound`, `Pin`, `Total` and `Order`.
@@ -84,9 +86,10 @@ class Forecaster(Task):
             first_sample: the number of the first path, to make a large draw in parts.
         """
         items = self._still_running(self.schema, self._items(history), future, self.recipe.length)
-        later = self.following(self.schema, items, future, at)
+        later = self.following(self.schema, items, future, at, horizon)
         request = Request(num_samples, seed, constraints, reject, first_sample)
-        return Samples(self.continue_items(items, later, request), self.schema, first_sample)
+        paths = self.continue_items(items, later, request)
+        return Samples(paths, self.schema, first_sample, joint=self._fitted.loadings is not None)
 
     def window(
         self, history: Table | None = None, future: Table | None = None, *, item: Hashable = None
@@ -118,14 +121,21 @@ class Forecaster(Task):
             constraints, _blanks(Limits.fit(items, schema.targets, self._bounds), items, later), schema.targets
         )
 
-    def following(self, schema: Schema, items: Sequence[Item], future: Table | None, at: Any = None) -> list[Item]:
+    def following(
+        self, schema: Schema, items: Sequence[Item], future: Table | None, at: Any = None, horizon: Any = None
+    ) -> list[Item]:
         """Return what follows each item, with no values but with the known covariates."""
+        horizon = self.horizon if horizon is None else check_horizon(horizon)
+        if horizon != self.horizon and not (
+            isinstance(horizon, int) and isinstance(self.horizon, int) and horizon < self.horizon
+        ):
+            raise InputError(
+                f"The model was fitted for a horizon of {self.horizon}, and cannot give {horizon}. Fit a new one."
+            )
         if not schema.irregular and at is None:
-            known = schema.future_known(future, items, self.horizon)
-            return [
-                item.at(schema.future_index(item, self.horizon), own) for item, own in zip(items, known, strict=True)
-            ]
-        usual = [future_times(schema, item, self.horizon) for item in items]
+            known = schema.future_known(future, items, horizon)
+            return [item.at(schema.future_index(item, horizon), own) for item, own in zip(items, known, strict=True)]
+        usual = [future_times(schema, item, horizon) for item in items]
         if bool(schema.known) != (future is not None) or (future is not None and at is not None):
             raise InputError(
                 "Known columns need a future table, whose rows are the times to answer at; others take none."
@@ -146,7 +156,7 @@ class Forecaster(Task):
         """Draw the values of each of the `later` items, from the one of `items` before it."""
         fitted, columns = self._fitted, self.schema.targets
         steps = max(len(one.index) for one in later)
-        steps = parallel.bucket(steps, 8) if self.schema.irregular else steps
+        steps = parallel.bucket(steps, 8) if self.schema.irregular else self.horizon
         check_request(request.num_samples, request.seed, len(items) * steps * len(columns))
         windows = [self._window(item, ahead, steps) for item, ahead in zip(items, later, strict=True)]
         blanks = _blanks(fitted.limits, items, later)
@@ -229,6 +239,8 @@ class Forecaster(Task):
 
     def _window(self, item: Item, later: Item, steps: int | None = None) -> series.Window:
         """Return a window whose last `steps` start with the `later` ones."""
+        if not self.schema.irregular and len(later.index) < self.horizon:
+            later = later.at(self.schema.future_index(item, self.horizon))
         ahead, length = len(later.index), self.recipe.length
         history = length if self.schema.irregular else length - ahead
         recent = item.last(history)

@@ -134,6 +134,8 @@ def _from_version_1(part: dict[str, Any]) -> dict[str, Any]:
         "LearnedForecast": {
             "levels": [0.025, 0.08, 0.17, 0.28, 0.39, 0.5, 0.61, 0.72, 0.83, 0.92, 0.975],
             "volatility_threshold": 0.15,
+            "lags": 0,
+            "augmentation": 0.6,
         },
         "GPD": {"precision": "float32"},  # other tasks saved theirs as an option
     }

@@ -165,6 +165,19 @@ class Task:
         self._sampler = sampler
 
     @property
+    def bounds(self) -> Bounds:
+        """The declared limits of the draws. They may be changed after fitting."""
+        return self._bounds
+
+    @bounds.setter
+    def bounds(self, bounds: Bounds) -> None:
+        if self._state:
+            self._state = dataclasses.replace(
+                self._state, limits=self._state.limits.bounded(bounds, self.schema.targets)
+            )
+        self._bounds = bounds
+
+    @property
     def schema(self) -> Schema:
         """The columns and the time axis of the fitted table."""
         return self._fitted.schema

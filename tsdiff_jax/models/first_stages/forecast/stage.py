@@ -66,6 +66,8 @@ class LearnedForecast(FirstStage):
             stray about as often as neighbouring levels are apart.
         volatility_threshold: the spread is raised by as much as the log ratio of recent to usual volatility, over all
             channels, exceeds this.
+        lags: the latest values, before the last, that the regression reads.
+        augmentation: the share of the network's windows that get a made-up shift of regime, in a short table.
     """
 
     horizon: int = 24
@@ -77,6 +79,8 @@ class LearnedForecast(FirstStage):
     dropout: float = 0.1
     levels: tuple[float, ...] = _LEVELS
     volatility_threshold: float = 0.15
+    lags: int = 6
+    augmentation: float = 0.6
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seasons", tuple(self.seasons))
@@ -148,7 +152,7 @@ class LearnedForecast(FirstStage):
     @property
     def _augmented_share(self) -> float:
         """The more forecasts that share no error a table holds, the less it needs augmented ones."""
-        return 0.6 / (1 + (self.rows / self.horizon / 700) ** 2)
+        return self.augmentation / (1 + (self.rows / self.horizon / 700) ** 2)
 
     def _example(self, params: Params, window: Window, number: Array) -> _Example:
         choice_key, shift_key = jax.random.split(jax.random.key(number))
@@ -171,7 +175,9 @@ class LearnedForecast(FirstStage):
         values, observed = (
             last_steps(part[: -self.horizon], self.history) for part in (window.shown - effect, window.observed)
         )
-        summary = summarise(values, observed, fitted["step_variance"], horizon=self.horizon, seasons=self.seasons)
+        summary = summarise(
+            values, observed, fitted["step_variance"], horizon=self.horizon, seasons=self.seasons, lags=self.lags
+        )
         candidates = jnp.broadcast_arrays(
             *jnp.unstack(summary.candidates, axis=-1), *self._covariate_candidates(window, summary.scale)
         )
