@@ -132,7 +132,7 @@ def test_bench_counts_network_calls(tsdiff):
         ("forecast load.csv --horizon 2 --level 0.9 -o f.csv", "percentage"),
         ("forecast load.csv --horizon 2 --bounds 0-5 -o f.csv", "LOW:HIGH"),
         ("impute load.csv --model timegrad -o f.csv", "cannot fill gaps"),
-        ("backtest load.csv --horizon 24", "fewer windows"),
+        ("backtest load.csv --horizon 24 --windows 28", "fewer windows"),
         ("forecast load.csv --horizon 2 --model timegrad-horizon --learning-rate 1000 -q -o f.csv", "diverged"),
     ],
 )

@@ -238,6 +238,38 @@ def test_a_backtest_never_sees_the_truth():
     assert (refitted.samples[:, 2] != clean.samples[:, 2]).any()
 
 
+def test_a_backtest_fits_its_windows_and_scores_items_and_totals():
+    noise = np.random.default_rng(0).normal(size=100)
+    table = pd.concat(pd.DataFrame({"unique_id": name, "ds": range(100), "y": noise}) for name in "abcdefghi")
+    report = td.backtest(td.Forecaster(HORIZON, model=Walk(2.0), train_steps=3), table)
+    errors = report.samples.mean(axis=0) - report.truth
+    assert len(report.cases) == 12 * 9
+    assert report.scores.loc["model", "bias"] == pytest.approx(errors.mean())
+    assert report.by_item.loc["b", "bias"] == pytest.approx(errors[1::9].mean())
+    # This model draws the nine equal items independently, so their total's interval is a third of what it should be.
+    assert report.scores.loc["model", "item_total_90"] < 0.7 < 0.9 < report.scores.loc["model", "coverage_90"]
+
+
+def test_a_backtest_explains_each_nan_and_independent_items_warn_of_their_total():
+    forecaster = td.Forecaster(HORIZON, model=Walk(2.0), train_steps=3)
+    report = td.backtest(forecaster, np.zeros(100))
+    assert [note.split()[0] for note in report.notes] == list(report.scores.columns[report.scores.isna().any()])
+    assert "weighted_crps is NaN because" in str(report)
+    table = pd.DataFrame({"unique_id": np.repeat([0, 1], 50), "y": np.sin(np.arange(100))})
+    with pytest.warns(UserWarning, match="drawn independently"):
+        forecaster.fit(table).predict().sum_items()
+
+
+def test_a_column_can_be_the_sum_of_the_others():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 3)), columns=["a", "all", "b"])
+    forecaster = td.Forecaster(HORIZON, model=Walk(2.0), train_steps=3).fit(table)
+    first, total, second = forecaster.predict(constraints=td.Sum("all")).values.T
+    np.testing.assert_allclose(total, first + second, atol=1e-6)
+    assert total.std() > 1
+    with pytest.raises(td.InputError, match="other columns than itself"):
+        forecaster.predict(constraints=td.Sum("all", ["a", "all"]))
+
+
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [

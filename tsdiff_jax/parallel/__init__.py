@@ -10,6 +10,7 @@ from tsdiff_jax.parallel.batching import (
 )
 from tsdiff_jax.parallel.devices import (
     AXIS,
+    Effort,
     bucket,
     chunk_size,
     compile_for_device,
@@ -28,6 +29,7 @@ from tsdiff_jax.parallel.paths import map_paths, map_windows
 
 __all__ = [
     "AXIS",
+    "Effort",
     "bucket",
     "chunk_size",
     "compile_for_device",
