@@ -12,7 +12,7 @@ def fit_nested(
     *,
     effective_sample_size: float,
     robust: bool,
-    depth: int = 3,
+    priors: tuple[float, ...] = (0.5, 0.3, 0.1),
 ) -> np.ndarray:
     """Return coefficients `(lead, channel, feature)`: a common part, plus one for each lead and each channel.
 
@@ -26,13 +26,13 @@ def fit_nested(
         effective_sample_size: how many independent cases one channel is worth. Windows overlap, so it is far fewer than
             were drawn.
         robust: minimise absolute errors, by reweighting, in place of squared ones.
-        depth: how many of the three parts to fit.
+        priors: the standard deviation that is expected of each part. Parts with none are not fitted.
     """
     _, leads, channels, size = features.shape
     shared = effective_sample_size * channels**0.5
-    parts = [((0, 1, 2), shared, 0.5), ((1, 0, 2), shared, 0.3), ((2, 0, 1), effective_sample_size, 0.1)][:depth]
+    parts = [((0, 1, 2), shared), ((1, 0, 2), shared), ((2, 0, 1), effective_sample_size)]
     coefficients = np.zeros((leads, channels, size), np.float32)
-    for number, (order, cases, prior_deviation) in enumerate(parts):
+    for number, ((order, cases), prior_deviation) in enumerate(zip(parts, priors, strict=False)):
         groups = features.shape[order[0]] if number else 1
         inputs = features.transpose(*order, 3).reshape(groups, -1, size)
         left = target - np.einsum("wlck,lck->wlc", features, coefficients)

@@ -13,6 +13,7 @@ _FEWEST_ORIGINS, _MOST_ORIGINS = 6, 200
 _CELLS, _CELLS_AT_ONCE = 30_000_000, 4_000_000  # in the windows of all origins
 _MOST_WINDOWS = 30_000
 _LARGEST_ERROR = 3.0
+_HALF_LIVES = 3  # from the newest origin to the oldest
 
 Errors = Callable[[series.Window], tuple[np.ndarray, np.ndarray]]  # stacked windows to errors and their weights
 
@@ -36,13 +37,16 @@ def fit_dependence(
         if step > 0 and not np.isnan(whole[number].values[step - 1]).all()
     ]
     errors, weight = np.zeros((2, len(origins), len(whole), horizon, channels), np.float32)
-    size = max(_CELLS_AT_ONCE // target.size, 1)
-    for first in range(0, len(cases), size):
-        part = cases[first : first + size]
+    at_once = max(_CELLS_AT_ONCE // target.size, 1)
+    for first in range(0, len(cases), at_once):
+        part = cases[first : first + at_once]
         windows = [
             whole[number].cut(step + horizon - length, step + horizon).window(target) for number, _, step in part
         ]
         numbers, places, _ = zip(*part, strict=True)
         errors[places, numbers], weight[places, numbers] = errors_of(series.stack(windows))
+    # Recent origins count most, and a crisis no more than any other time, since intervals are about the usual ones.
+    size = np.sum(weight * errors**2, axis=(1, 2, 3)) / (weight.sum(axis=(1, 2, 3)) + 1e-9)
+    weight *= (0.5 ** np.linspace(0, _HALF_LIVES, len(origins)) / np.maximum(size, 1))[:, None, None, None]
     errors, weight = (np.moveaxis(part, 1, -1).reshape(-1, len(whole)) for part in (errors, weight))
     return fit_loadings(errors.clip(-_LARGEST_ERROR, _LARGEST_ERROR), weight, RANK)

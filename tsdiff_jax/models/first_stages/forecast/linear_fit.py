@@ -10,6 +10,7 @@ from tsdiff_jax.series import Window
 from tsdiff_jax.stats.regression import fit_nested
 
 _TAILS = np.linspace(0.05, 0.95, 19)
+_PRIORS = 0.15, 0.25, 0.04  # of the median's coefficients: in common, by lead and by channel
 _USUAL_TAIL = 0.5
 _SHOULDER, _MATCHED, _FAR = (0.8, 0.92, 0.98)  # the spread is matched at the second, and the tail by the other two
 
@@ -40,23 +41,17 @@ def fit_linear_forecast(
             scored.sum(axes, keepdims=True) + 0.01
         )
 
-    def regress(effective_sample_size: float, depth: int) -> tuple[np.ndarray, np.ndarray]:
-        weight = scale / (mean(scale, 0, 1) + 1e-9)
+    def regress(size: float, priors: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
         move = fit_nested(
-            candidates,
-            target,
-            weight.astype(np.float32),
-            effective_sample_size=effective_sample_size,
-            robust=True,
-            depth=depth,
+            candidates, target, scored.astype("f"), effective_sample_size=size, robust=True, priors=priors
         )
         return move, target - np.einsum("wlck,lck->wlc", candidates, move)
 
     # Errors that keep their sign through the horizon, as a random walk's do, are shared by neighbouring windows.
-    signs = np.sign(regress(rows / horizon, depth=1)[1]) * scored
+    signs = np.sign(regress(rows / horizon, _PRIORS[:1])[1]) * scored
     persistence = np.sin(np.pi / 2 * min((signs.sum(axis=1) ** 2).sum() / max(np.abs(signs).sum(), 1) / horizon, 1))
     effective_sample_size = rows / (2 + 2 * persistence * horizon)
-    move, error = regress(effective_sample_size, depth=3)
+    move, error = regress(effective_sample_size, _PRIORS)
 
     log_size = np.log(np.abs(error) + 0.1 * mean(np.abs(error), 0) + 1e-6)
     centred = (volatility - volatility.mean(axis=0), (log_size - mean(log_size, 0)).astype(np.float32))

@@ -19,6 +19,7 @@ from tsdiff_jax.models.first_stages.forecast.bijector import (
     no_correlation,
 )
 from tsdiff_jax.models.first_stages.forecast.correction import Correction, Inputs
+from tsdiff_jax.models.first_stages.forecast.lags import lagged_values
 from tsdiff_jax.models.first_stages.forecast.linear_fit import fit_known_effect, fit_linear_forecast
 from tsdiff_jax.models.first_stages.forecast.summaries import Summary, summarise
 from tsdiff_jax.models.inputs import check_horizon, covariate_features, last_steps
@@ -79,7 +80,7 @@ class LearnedForecast(FirstStage):
     dropout: float = 0.1
     levels: tuple[float, ...] = _LEVELS
     volatility_threshold: float = 0.15
-    lags: int = 6
+    lags: int = 4
     augmentation: float = 0.6
 
     def __post_init__(self) -> None:
@@ -175,9 +176,7 @@ class LearnedForecast(FirstStage):
         values, observed = (
             last_steps(part[: -self.horizon], self.history) for part in (window.shown - effect, window.observed)
         )
-        summary = summarise(
-            values, observed, fitted["step_variance"], horizon=self.horizon, seasons=self.seasons, lags=self.lags
-        )
+        summary = summarise(values, observed, fitted["step_variance"], horizon=self.horizon, seasons=self.seasons)
         candidates = jnp.broadcast_arrays(
             *jnp.unstack(summary.candidates, axis=-1), *self._covariate_candidates(window, summary.scale)
         )
@@ -185,7 +184,13 @@ class LearnedForecast(FirstStage):
             summary._replace(candidates=jnp.stack(candidates, axis=-1)),
             summary.last + effect[-self.horizon :],
         )
-        return _with_effects(summary, baseline, given) if isinstance(given, AdjustedWindow) else (summary, baseline)
+        if isinstance(given, AdjustedWindow):
+            summary, baseline = _with_effects(summary, baseline, given)
+        if self.lags:
+            raw = (last_steps(part[: -self.horizon], self.history) for part in (given.shown, given.observed))
+            lagged = lagged_values(*raw, baseline, lags=self.lags, seasons=self.seasons) / summary.scale[..., None]
+            summary = summary._replace(candidates=jnp.dstack([summary.candidates, lagged]))
+        return summary, baseline
 
     def _covariate_candidates(self, window: Window, scale: Array) -> list[Array]:
         """Static and past covariates enter the regression too, so that they count even with no gradient step."""

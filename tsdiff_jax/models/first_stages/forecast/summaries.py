@@ -33,7 +33,7 @@ class Summary(NamedTuple):
 
 
 def summarise(
-    values: Array, observed: Array, usual_variance: Array, *, horizon: int, seasons: tuple[int, ...], lags: int = 0
+    values: Array, observed: Array, usual_variance: Array, *, horizon: int, seasons: tuple[int, ...]
 ) -> Summary:
     """Summarise a `(time, channel)` history for a forecast of `horizon` steps."""
     length, channels = values.shape
@@ -99,7 +99,7 @@ def summarise(
     return Summary(
         last,
         scale,
-        _per_cell(jnp.vstack([flat, to_mean, values[-1 - lags : -1]]), [*moves, *by_lead], horizon),
+        _per_cell(jnp.vstack([flat, to_mean]), [*moves, *by_lead], horizon),
         _per_cell(flat_spreads, [log_spreads], horizon),
         jnp.moveaxis(jnp.concatenate([*by_lead, *ranges]), 0, -1),
         jnp.moveaxis(log_spreads, 0, -1),
