@@ -18,9 +18,13 @@ from benchmarks import scoreboard
 from benchmarks.common import print_table
 from tsdiff_jax import models
 
-# Each of these needs a fit of its own.
-FIRST_STAGES = {"lags": {"lags": 0}, "augmentation": {"augmentation": 0.0}}
-REFITTED = (*FIRST_STAGES, "effects", "gradients")
+# These need a fit of their own: the first stage's fields, and the task's options.
+REFITTED: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+    "effects": ({}, {}),
+    "augmentation": ({"augmentation": 0.0}, {}),
+    "gradient steps": ({}, {"train_steps": 0}),
+    "gradient steps and lags": ({"lags": 0}, {"train_steps": 0}),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,10 +34,9 @@ class WithoutEffects(models.ResidualForecaster):
 
 def refitted(name: str, fitted: td.Forecaster) -> Any:
     """Return what makes a forecaster like this one, but for the named mechanism."""
-    model = fitted.model
-    model = dataclasses.replace(model, first_stage=dataclasses.replace(model.first_stage, **FIRST_STAGES.get(name, {})))
-    chosen = {"model": WithoutEffects(**vars(model)) if name == "effects" else model}
-    chosen |= {"train_steps": 0} if name == "gradients" else {}
+    fields, chosen = REFITTED[name]
+    model = dataclasses.replace(fitted.model, first_stage=dataclasses.replace(fitted.model.first_stage, **fields))
+    chosen = chosen | {"model": WithoutEffects(**vars(model)) if name == "effects" else model}
     return lambda horizon, **options: td.Forecaster(horizon, **options | chosen)
 
 
@@ -47,10 +50,12 @@ def switched_off(fitted: td.Forecaster) -> dict[str, td.Forecaster]:
         "widening": {"widening": np.float32(1)},
     }
     states = {name: {"trained": state.trained._replace(params=params | own)} for name, own in changes.items()}
-    calm = dataclasses.replace(fitted.model.first_stage, volatility_threshold=np.inf)
-    states["volatility jump"] = {
-        "recipe": state.recipe._replace(model=dataclasses.replace(fitted.model, first_stage=calm))
-    }
+    for name, fields in {
+        "volatility jump": {"volatility_threshold": np.inf},
+        "shrinking the network": {"trust": 1.0},
+    }.items():
+        model = dataclasses.replace(fitted.model, first_stage=dataclasses.replace(fitted.model.first_stage, **fields))
+        states[name] = {"recipe": state.recipe._replace(model=model)}
     twins = {name: copy.copy(fitted) for name in states}
     for name, twin in twins.items():
         twin._state = dataclasses.replace(state, **states[name])
@@ -67,8 +72,13 @@ def main() -> None:
     for task in options.tasks:
         contest = scoreboard.Contest(task, options)
         fitted = contest.fit(td.Forecaster)
-        makers = {name: functools.partial(contest.fit, refitted(name, fitted)) for name in options.refit}
+        makers = {
+            name: functools.partial(contest.fit, refitted(name, fitted))
+            for name in options.refit
+            if name != "effects" or fitted._fitted.units.effects
+        }
         variants = {"nothing": fitted} | switched_off(fitted) | {name: make() for name, make in makers.items()}
+        variants = dict.fromkeys(["nothing", *options.refit], fitted) | variants
         for name, forecaster in variants.items():
             rows.append({"Without": name, "Task": task} | contest.score(forecaster))
             print(*rows[-1].values(), sep=";", file=sys.stderr, flush=True)

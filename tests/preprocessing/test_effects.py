@@ -14,10 +14,10 @@ LATER = pd.date_range("2019-03-01", "2020-02-28")
 
 def planted(days):
     """A year's cycle, a month's last day, Christmas and Thanksgiving."""
-    thanksgiving = (days.month == 11) & (days.dayofweek == 3) & (days.day > 21) & (days.day < 29)
+    thanksgiving = (days.month == 11) & (days.day_of_week == 3) & (days.day > 21) & (days.day < 29)
     christmas = (days.month == 12) & (days.day == 25)
     return np.asarray(
-        4 * np.cos(2 * np.pi * days.dayofyear / 365.25) + 5 * days.is_month_end - 9 * (thanksgiving | christmas)
+        4 * np.cos(2 * np.pi * days.day_of_year / 365.25) + 5 * days.is_month_end - 9 * (thanksgiving | christmas)
     )
 
 
@@ -28,7 +28,7 @@ def as_days(index):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_year_and_recurring_dates_are_found_beside_a_trend_a_week_and_gaps(seed):
     rng = np.random.default_rng(seed)
-    values = planted(DAYS) + np.arange(len(DAYS)) / 100 + 3 * (DAYS.dayofweek < 5) + rng.normal(0, 0.4, len(DAYS))
+    values = planted(DAYS) + np.arange(len(DAYS)) / 100 + 3 * (DAYS.day_of_week < 5) + rng.normal(0, 0.4, len(DAYS))
     values[100:140] = np.nan
     found = calendar_effect(as_days(LATER), fit_calendar(as_days(DAYS), values[:, None]))[:, 0]
     np.testing.assert_allclose(found, planted(LATER), atol=1)

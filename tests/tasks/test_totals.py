@@ -111,7 +111,7 @@ def test_mixed_keys_keep_each_distribution_and_correlate_the_draws(sampler):
             jax.vmap(jax.random.key)(np.array([own, 0])), np.array([(1 - weight**2) ** 0.5, weight])
         )
         options = {"schedule": diffusion.CosineSchedule(), "sampler": sampler}
-        return diffusion.sample(key, lambda noisy, level: level.signal * noisy, (20_000,), **options)
+        return np.asarray(diffusion.sample(key, lambda noisy, level: level.signal * noisy, (20_000,), **options))
 
     alone, one, other = draw(1, 0.0), draw(2, 0.8), draw(3, 0.5)
     assert one.std() == pytest.approx(alone.std(), rel=0.03)

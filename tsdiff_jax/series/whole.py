@@ -40,7 +40,7 @@ class Series(NamedTuple):
         covariates = (part if part.shape[-1] else None for part in self[1:4])
         present = self.values == self.values
         times: Any = np.arange(len(target), dtype=np.float32) if self.time_deltas is None else self.time_deltas.cumsum()
-        fields = self.values, present & ~target, target, times, *covariates
+        fields: Any = self.values, present & ~target, target, times, *covariates
         if self.effects is None:
             return Window(*fields)
         return AdjustedWindow(*fields, np.e ** self.effects[..., 0], self.effects[..., 1])

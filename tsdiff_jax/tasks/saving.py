@@ -136,6 +136,7 @@ def _from_version_1(part: dict[str, Any]) -> dict[str, Any]:
             "volatility_threshold": 0.15,
             "lags": 0,
             "augmentation": 0.6,
+            "trust": 1.0,
         },
         "GPD": {"precision": "float32"},  # other tasks saved theirs as an option
     }

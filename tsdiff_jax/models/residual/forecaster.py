@@ -26,6 +26,7 @@ from tsdiff_jax.stats.calibration import relative_spread
 
 # For the mean and for the rest. Training holds few totals, and the network partly learns them by heart.
 _STRETCHES = (1.0, 1.5), (0.85, 1.5)
+_TRUSTED_CYCLES = 120
 _LONGEST_HISTORY = 10_080  # a week of minutes
 
 
@@ -54,7 +55,9 @@ class ResidualForecaster(Residual):
         # Enough windows to cover the rows, within a budget for the cells of their horizons and for all of their cells.
         windows = min(max(data.rows // 4, 256), 4096, 400_000 // (horizon * data.channels) + 32)
         cells = min(windows * (history + horizon) * data.channels, 16_000_000)
-        first_stage = LearnedForecast(horizon, history, seasons, data.rows, cells)
+        # Items share their times, so over few cycles the network learns one period's quirks, and validation agrees.
+        trust = round(min(math.sqrt(data.longest / max(horizon, data.cycle) / _TRUSTED_CYCLES), 1), 1)
+        first_stage = LearnedForecast(horizon, history, seasons, data.rows, cells, trust=trust)
         # With few cases there is nothing to hold out, and so no way to tell learning from memorising.
         updates = data.updates(4000) if cases >= 20 and data.rows >= 200 else 0
         batch = batch_for(256 * 24, data.channels * max(horizon, 24), most=128)

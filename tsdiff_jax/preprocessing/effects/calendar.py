@@ -5,7 +5,7 @@ import pandas as pd
 
 _YEAR = 365.25
 _HARMONICS = 10
-_FAMILY_SIZES = (32, 4, 4, 12 * 64, 12 * 42, 12 * 7 + 1)  # of the categories that `_date_terms` returns
+_FAMILY_SIZES = (4, 31, 16, 12 * 64, 12 * 42, 12 * 7 + 1)  # of the categories that `_date_terms` returns
 TERMS = 2 * _HARMONICS + sum(_FAMILY_SIZES)
 LEAST_DAYS = 90
 _LEAST_YEARS = 1.95
@@ -93,10 +93,11 @@ def _date_terms(days: np.ndarray) -> list[np.ndarray]:
     month, day, left = months.astype(int) % 12, (days - first).astype(int), (after - days).astype(int) - 1
     weekday = (days.astype(int) + 3) % 7
     works = weekday < 5
+    first_work, last_work = works & (np.busday_count(first, days) == 0), works & (np.busday_count(days, after) == 1)
     families = [
-        day,
         np.minimum(left, 3),
-        works * ((np.busday_count(first, days) == 0) + 2 * (np.busday_count(days, after) == 1)),
+        day,
+        (day == 0) + 2 * first_work + 4 * (left == 0) + 8 * last_work,  # paydays that a weekend moves
         month * 64 + 2 * day + works,  # 25 December, on a weekday
         month * 42 + day // 7 * 7 + weekday,  # the fourth Thursday of November
         np.where(left < 7, month * 7 + weekday + 1, 0),  # the last Monday of May

@@ -30,7 +30,7 @@ def fit_covariates(
     shape = (_CYCLES, season) if season > 1 else (_STEPS, 1)
 
     def blocks(rows: np.ndarray) -> np.ndarray:
-        padded = np.pad(rows, ((-len(rows) % np.prod(shape), 0), (0, 0)), constant_values=np.nan)
+        padded = np.pad(rows, ((-len(rows) % (shape[0] * shape[1]), 0), (0, 0)), constant_values=np.nan)
         return padded.reshape(-1, *shape, rows.shape[1])
 
     by_item = [blocks(np.column_stack(pair)) for pair in zip(values, known, strict=True)]

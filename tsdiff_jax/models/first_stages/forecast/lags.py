@@ -5,8 +5,10 @@ import numpy as np
 from jax import Array
 
 
-def lagged_values(values: Array, observed: Array, baseline: Array, *, lags: int, seasons: tuple[int, ...]) -> Array:
-    """Return `(lead, channel, term)` moves from a `(lead, channel)` baseline, with 0 where a value is missing."""
+def lagged_values(
+    values: Array, observed: Array, baseline: Array, *, lags: int, seasons: tuple[int, ...]
+) -> list[Array]:
+    """Return moves from a `(lead, channel)` baseline, with 0 where a value is missing."""
     length, leads = len(values), np.arange(len(baseline))
 
     def change(later: np.ndarray | int, earlier: np.ndarray | int) -> Array:
@@ -16,4 +18,4 @@ def lagged_values(values: Array, observed: Array, baseline: Array, *, lags: int,
     terms = [jnp.where(observed[-1], values[-1] - baseline, 0), *(change(-1 - lag, -1) for lag in range(1, lags + 1))]
     for season in seasons:
         terms += [change(leads % season - season, -1 - season), change(-2 - season, -1 - season)]
-    return jnp.stack(jnp.broadcast_arrays(*terms), axis=-1)
+    return terms

@@ -1,7 +1,7 @@
 """The first stage of a forecast: a robust regression on simple forecasts, then a network that corrects it."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jax import Array
 from tsdiff_jax.diffusion import masked_mean
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.first_stages.base import FirstStage, step_variance, with_fitted
+from tsdiff_jax.models.first_stages.forecast.adjustment import with_effects, without_effects
 from tsdiff_jax.models.first_stages.forecast.augmentation import regime_shift
 from tsdiff_jax.models.first_stages.forecast.bijector import (
     ForecastBijector,
@@ -26,12 +27,11 @@ from tsdiff_jax.models.inputs import check_horizon, covariate_features, last_ste
 from tsdiff_jax.models.protocols import Params
 from tsdiff_jax.models.stages import ClosedFormStage, GradientStage, Stage
 from tsdiff_jax.nn import apply, init
-from tsdiff_jax.series import AdjustedWindow, Window
+from tsdiff_jax.series import Window
 from tsdiff_jax.stats.marginals import Marginals
 
 _PAST_STEPS = 24  # that the network reads
 _PAST_CANDIDATES = 8  # steps times columns, that the regression reads
-_LEAST_GAIN = 0.3  # of a step that still shows the level
 _LARGEST_INPUT = 10.0
 _LARGEST_ERROR = 4.0  # of a standardised error
 _LEVELS = (0.025, 0.08, 0.16, 0.24, 0.31, 0.37, 0.42, 0.46, 0.5, 0.54, 0.58, 0.63, 0.69, 0.76, 0.84, 0.92, 0.975)
@@ -69,6 +69,7 @@ class LearnedForecast(FirstStage):
             channels, exceeds this.
         lags: the latest values, before the last, that the regression reads.
         augmentation: the share of the network's windows that get a made-up shift of regime, in a short table.
+        trust: the share of the network's correction that is applied after training.
     """
 
     horizon: int = 24
@@ -82,6 +83,7 @@ class LearnedForecast(FirstStage):
     volatility_threshold: float = 0.15
     lags: int = 4
     augmentation: float = 0.6
+    trust: float = 1.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seasons", tuple(self.seasons))
@@ -128,7 +130,7 @@ class LearnedForecast(FirstStage):
 
     def guess(self, params: Params, window: Window) -> ForecastBijector:
         linear = self._linear(params["first_stage"], window)
-        marginals, typical = self._marginals(params, linear), params["first_stage"]["typical_error"]
+        marginals, typical = self._marginals(params, linear, self.trust), params["first_stage"]["typical_error"]
         # The denoiser sees only which leads are calm. Shown more, it draws wildly in a window unlike any in training.
         spreads = jnp.log(jnp.dstack([marginals.below, marginals.above]))
         features = jnp.tanh(spreads - spreads.mean(axis=0))
@@ -164,33 +166,26 @@ class LearnedForecast(FirstStage):
         return _Example(linear, window.truth[-self.horizon :], window.scored[-self.horizon :])
 
     def _pinball_loss(self, params: Params, key: Array, example: _Example, *, training: bool = True) -> Array:
-        marginals = self._marginals(params, example.linear, key if training else None)
+        marginals = self._marginals(params, example.linear, 1.0, key if training else None)
         return masked_mean(marginals.pinball(example.truth) / params["first_stage"]["typical_error"], example.scored)
 
     def _summarise(self, fitted: Params, window: Window) -> tuple[Summary, Array]:
-        """Return the summary of the history without the known covariates' effect, and the baseline."""
+        """Return the summary of the history without the known effects, and the baseline."""
         check_horizon(window, self.horizon)
-        effect, given, window = jnp.zeros_like(window.shown), window, _without_effects(window)
+        effect, adjusted = jnp.zeros_like(window.shown), without_effects(window)
         if window.known is not None:
             effect = jnp.nan_to_num(window.known) @ fitted["known_effect"]
-        values, observed = (
-            last_steps(part[: -self.horizon], self.history) for part in (window.shown - effect, window.observed)
+        values, observed, raw, present = (
+            last_steps(part[: -self.horizon], self.history)
+            for part in (adjusted.shown - effect, adjusted.observed, window.shown, window.observed)
         )
         summary = summarise(values, observed, fitted["step_variance"], horizon=self.horizon, seasons=self.seasons)
-        candidates = jnp.broadcast_arrays(
-            *jnp.unstack(summary.candidates, axis=-1), *self._covariate_candidates(window, summary.scale)
-        )
-        summary, baseline = (
-            summary._replace(candidates=jnp.stack(candidates, axis=-1)),
-            summary.last + effect[-self.horizon :],
-        )
-        if isinstance(given, AdjustedWindow):
-            summary, baseline = _with_effects(summary, baseline, given)
+        candidates = [*jnp.unstack(summary.candidates, axis=-1), *self._covariate_candidates(adjusted, summary.scale)]
+        summary, baseline = with_effects(summary, summary.last + effect[-self.horizon :], window)
         if self.lags:
-            raw = (last_steps(part[: -self.horizon], self.history) for part in (given.shown, given.observed))
-            lagged = lagged_values(*raw, baseline, lags=self.lags, seasons=self.seasons) / summary.scale[..., None]
-            summary = summary._replace(candidates=jnp.dstack([summary.candidates, lagged]))
-        return summary, baseline
+            terms = lagged_values(raw, present, baseline, lags=self.lags, seasons=self.seasons)
+            candidates += [term / summary.scale for term in terms]
+        return summary._replace(candidates=jnp.stack(jnp.broadcast_arrays(*candidates), axis=-1)), baseline
 
     def _covariate_candidates(self, window: Window, scale: Array) -> list[Array]:
         """Static and past covariates enter the regression too, so that they count even with no gradient step."""
@@ -228,12 +223,13 @@ class LearnedForecast(FirstStage):
         log_spread += jnp.maximum(summary.volatility_ratio - self.volatility_threshold, 0)
         return _Linear(baseline + summary.scale * move, summary.scale * jnp.exp(log_spread), inputs)
 
-    def _marginals(self, params: Params, linear: _Linear, dropout_key: Array | None = None) -> Marginals:
+    def _marginals(self, params: Params, linear: _Linear, trust: float, dropout_key: Array | None = None) -> Marginals:
         change, slopes = apply(self._network(), params["correction"]["network"], linear.inputs, dropout_key=dropout_key)
+        change, slopes = trust * change, trust * slopes
         least = 0.01 * params["first_stage"]["typical_error"]
         stretch = jnp.exp(4 * jnp.tanh(change[1:] / 4))
         below, above = least + linear.spread * params["first_stage"]["sides"][:, None] * stretch
-        tail = jax.nn.sigmoid(params["first_stage"]["tail_logit"] + 4 * params["correction"]["tail"]) + 0.01
+        tail = jax.nn.sigmoid(params["first_stage"]["tail_logit"] + 4 * trust * params["correction"]["tail"]) + 0.01
         median = linear.median + linear.spread * (params["first_stage"]["centre"] + change[0])
         return Marginals(median, below, above, tail, jnp.exp(3.5 * jnp.tanh(slopes / 3.5)), self.levels)
 
@@ -250,7 +246,7 @@ class LearnedForecast(FirstStage):
         fitted = {"step_variance": np.asarray(step_variance(windows))}
         if windows.known is not None:
             fitted["known_effect"] = fit_known_effect(
-                _without_effects(windows), self.horizon, (*self.seasons, 1)[0], self.rows
+                without_effects(windows), self.horizon, (*self.seasons, 1)[0], self.rows
             )
         return with_fitted(params, **fitted)
 
@@ -267,22 +263,3 @@ class LearnedForecast(FirstStage):
         errors, weight = weighted_errors
         correlation = fit_correlation(errors, weight, min(self.rows / self.horizon**0.5 / 2, 4 * len(errors)))
         return with_fitted(params, correlation=correlation)
-
-
-def _without_effects(window: Window) -> Window:
-    if not isinstance(window, AdjustedWindow):
-        return window
-    return window.replace(
-        values=(window.values - window.offset) / window.gain,
-        observed=window.observed & (window.gain > _LEAST_GAIN * window.gain.mean(axis=-2, keepdims=True)),
-    )
-
-
-def _with_effects(summary: Summary, baseline: Array, window: Any) -> tuple[Summary, Array]:
-    """Put the effects back. They are estimates, so the spread may depend on how far they move a step from the rest."""
-    gain, horizon = window.gain, len(baseline)
-    level = gain * summary.last + window.offset
-    sudden = jnp.log1p(jnp.abs(level - level[-horizon - 7 :].mean(axis=0))[-horizon:] / summary.scale)
-    volatility = jnp.dstack([summary.volatility, jnp.log(gain[-horizon:]), sudden])
-    summary = summary._replace(scale=summary.scale * gain[-horizon:], volatility=volatility)
-    return summary, gain[-horizon:] * baseline + window.offset[-horizon:]
