@@ -4,7 +4,8 @@ import json
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-LONGEST_RUN = 0.5  # seconds; a device that is busy for so long has work enough
+LONGEST_RUN = 0.5  # seconds, beyond which a batch grows only while its rate does
+_STILL_RISING = 1.25
 READY = "ready to be timed"
 
 
@@ -33,6 +34,7 @@ def sweep(sizes: Sequence[int], seconds: Callable[[int], float]) -> None:
 
     After compiling a size, it prints `READY` and waits for a line on standard input, which says that nothing else runs.
     """
+    fastest = 0.0
     for size in sizes:
         try:
             seconds(size), seconds(size)  # PyTorch records its CUDA graphs in the second run
@@ -44,6 +46,7 @@ def sweep(sizes: Sequence[int], seconds: Callable[[int], float]) -> None:
                 raise
             return print(json.dumps({"ended": "memory full"}), flush=True)
         print(json.dumps({"batch": size, "per_second": size / best}), flush=True)
-        if best > LONGEST_RUN:
+        if best > LONGEST_RUN and size / best < _STILL_RISING * fastest:
             return print(json.dumps({"ended": "device busy"}), flush=True)
+        fastest = max(fastest, size / best)
     return print(json.dumps({"ended": "largest size"}), flush=True)
