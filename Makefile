@@ -1,5 +1,5 @@
-# Each target sets up .venv if it has to. PYTHON must be 3.11 or newer.
-PYTHON ?= python3
+# Each target sets up .venv if it has to. OSQP has no wheel for Python 3.15, hence .python-version.
+PYTHON ?= python$(shell cat .python-version)
 RESOLUTION ?= highest
 BIN := .venv/bin
 

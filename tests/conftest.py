@@ -11,8 +11,6 @@ from tsdiff_jax import parallel
 # Two devices exercise sharding. Tests spend their time compiling, so optimising would only slow them.
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_disable_most_optimizations", True)
-if jax.__version_info__ < (0, 11):  # an unknown flag would abort, and later releases may drop this one
-    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_use_fusion_emitters=false"
 # On an accelerator too, workers share the device, and tolerances are float32's unless a test asks for bfloat16.
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 jax.config.update("jax_default_matmul_precision", "highest")

@@ -57,7 +57,6 @@ def sample_paths(
     keep: slice = slice(None),
     openings: np.ndarray | None = None,
     chunk: int | None = None,
-    effort: parallel.Effort = "full",
     on_device: bool = False,
     on_progress: Callable[[int], None] | None = None,
 ) -> Any:
@@ -78,7 +77,6 @@ def sample_paths(
         openings: `(window, sample, step, channel)` values that replace the window's first steps in each path. If
             the windows hold stand-ins there and not NaN, a model's `sample_near` shares its work on those.
         chunk: paths that a device draws at once, in place of the rule in `parallel`.
-        effort: of the compiler. On a CPU, "light" gives a few paths sooner.
         on_device: return a JAX array, of which nothing has crossed to the host, in place of a NumPy one.
         on_progress: called with the number of paths just finished.
 
@@ -107,7 +105,6 @@ def sample_paths(
         (windows, labels, loadings),
         (np.broadcast_to(first_sample + np.arange(num_samples, dtype=np.uint32), (count, num_samples)), openings),
         chunk=chunk or footprint.sampling_chunk(num_samples),
-        effort=effort,
         on_device=on_device,
         on_progress=on_progress,
     )

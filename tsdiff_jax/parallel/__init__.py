@@ -10,7 +10,6 @@ from tsdiff_jax.parallel.batching import (
 )
 from tsdiff_jax.parallel.devices import (
     AXIS,
-    Effort,
     bucket,
     chunk_size,
     compile_for_device,
@@ -29,7 +28,6 @@ from tsdiff_jax.parallel.paths import map_paths, map_windows
 
 __all__ = [
     "AXIS",
-    "Effort",
     "bucket",
     "chunk_size",
     "compile_for_device",

@@ -1,10 +1,9 @@
 """The devices at hand, and how much work each should take at once."""
 
-import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,7 +12,6 @@ from tsdiff_jax.parallel.cache import keep_compiled_programs
 from tsdiff_jax.parallel.hosts import join
 
 AXIS = "data"
-Effort = Literal["none", "light", "full"]  # that the compiler spends on optimising
 
 _CACHE_BYTES = 400_000  # one activation; a layer's few live ones then stay near a core's own cache
 # A generous count of those alive at once, without and with gradients.
@@ -89,25 +87,14 @@ def split_evenly(total: int, largest: int) -> tuple[int, int]:
     return count, -(-total // count)
 
 
-def compile_for_device(function: Callable[..., Any], effort: Effort = "full", **options: Any) -> Callable[..., Any]:
-    """`jax.jit` for an outermost function. On a CPU it uses 512-bit vectors if there are any.
-
-    There, a "light" effort about halves the time to compile and may add a third to that of a run, and "none" compiles
-    several times faster again.
-    """
-    chosen: dict[str, Any] = {"xla_backend_optimization_level": 0} if effort == "none" else {}
-    if on_cpu():
-        chosen["xla_cpu_prefer_vector_width"] = 512
-        if effort != "full" and jax.__version_info__ < (0, 11):  # later releases may drop the older emitters
-            chosen["xla_cpu_use_fusion_emitters"] = False
-    return jax.jit(function, compiler_options=chosen or None, **options)
+def compile_for_device(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit` for an outermost function. On a CPU it uses 512-bit vectors if there are any."""
+    return jax.jit(function, compiler_options={"xla_cpu_prefer_vector_width": 512} if on_cpu() else None, **options)
 
 
 def compile_for_one_use(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """`jax.jit` for an outermost function that takes longer to optimise than to run."""
-    # The device is asked for at the first call, since importing must not start one.
-    compiled = functools.cache(lambda cpu: compile_for_device(function, "none", **options))
-    return functools.wraps(function)(lambda *args, **named: compiled(on_cpu())(*args, **named))
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0}, **options)
 
 
 def bucket(rows: int, least: int = 0) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from tsdiff_jax.parallel.batching import vmap_or_call
-from tsdiff_jax.parallel.devices import AXIS, Effort, chunk_size, compile_for_device, mesh, on_cpu
+from tsdiff_jax.parallel.devices import AXIS, chunk_size, compile_for_device, compile_for_one_use, mesh
 from tsdiff_jax.parallel.hosts import gather, place
 
 _MOST_WINDOWS = 64
@@ -27,7 +27,7 @@ def map_paths(
     paths: PyTree,
     *,
     chunk: int,
-    effort: Effort = "full",
+    one_use: bool = False,
     on_device: bool = False,
     on_progress: Callable[[int], None] | None = None,
 ) -> PyTree:
@@ -39,7 +39,7 @@ def map_paths(
         windows: a pytree of host arrays, with a leading axis over windows.
         paths: a pytree of host arrays with leading axes (window, path): what differs by path, such as its number.
         chunk: paths that a device draws at once; see `chunk_size`. It changes no result beyond rounding.
-        effort: of the compiler; see `compile_for_device`.
+        one_use: there is so little work that optimising the program would take longer.
         on_device: stack the results on every device, and not on the host.
         on_progress: called with the number of paths just finished.
     """
@@ -49,7 +49,7 @@ def map_paths(
     groups_per_window, group_size = _grouping(num_windows, num_paths, chunk, devices.size)
     num_groups = num_windows * groups_per_window
     groups_per_chunk = _power_of_two_below(min(chunk // group_size, -(-num_groups // devices.size)))
-    kernel = sharded(draw, devices, effort)
+    kernel = sharded(draw, devices, one_use)
     params = place(params, devices, jax.P())
     layout = (devices.size, groups_per_chunk)
     per_dispatch = devices.size * groups_per_chunk
@@ -80,9 +80,8 @@ def map_windows(function: Draw, params: PyTree, windows: PyTree) -> PyTree:
     """Return `function(params, windows[w], w)` for every window, in the same manner."""
     values = jax.tree.leaves(windows)[0]
     numbers = np.arange(len(values), dtype=np.uint32)[:, None]
-    effort: Effort = "none" if values.size < _FEW_VALUES and on_cpu() else "light"
     chunk = min(chunk_size(values[0].nbytes), _MOST_WINDOWS)
-    results = map_paths(function, params, windows, numbers, chunk=chunk, effort=effort)
+    results = map_paths(function, params, windows, numbers, chunk=chunk, one_use=values.size < _FEW_VALUES)
     return jax.tree.map(lambda leaf: leaf[:, 0], results)
 
 
@@ -114,7 +113,7 @@ def _power_of_two_below(count: int) -> int:
 
 
 @functools.lru_cache(maxsize=16)
-def sharded(draw: Draw, devices: jax.sharding.Mesh, effort: Effort = "full") -> Any:
+def sharded(draw: Draw, devices: jax.sharding.Mesh, one_use: bool = False) -> Any:
     """Compile `draw` for windows `(device, group)` and paths `(device, group, path)`. Devices exchange nothing."""
 
     def on_device(params: PyTree, windows: PyTree, paths: PyTree) -> PyTree:
@@ -124,7 +123,6 @@ def sharded(draw: Draw, devices: jax.sharding.Mesh, effort: Effort = "full") -> 
         return vmap_or_call(functools.partial(vmap_or_call, group), windows, paths)
 
     split = jax.P(AXIS)
-    return compile_for_device(
-        jax.shard_map(on_device, mesh=devices, in_specs=(jax.P(), split, split), out_specs=split, check_vma=False),
-        effort,
+    return (compile_for_one_use if one_use else compile_for_device)(
+        jax.shard_map(on_device, mesh=devices, in_specs=(jax.P(), split, split), out_specs=split, check_vma=False)
     )

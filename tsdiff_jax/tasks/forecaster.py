@@ -30,7 +30,6 @@ from tsdiff_jax.tasks.progress import progress_bar
 from tsdiff_jax.tasks.task import Sources, Task
 
 _DAMAGED_HISTORIES = 0.1
-_FEW_VALUES = 100_000  # that take longer to compile for than to draw
 
 
 class Forecaster(Task):
@@ -172,7 +171,6 @@ class Forecaster(Task):
                     num_samples=count,
                     seed=seed,
                     keep=slice(-steps, None),
-                    effort="light" if len(items) * count * steps * len(columns) < _FEW_VALUES else "full",
                     on_device=stays_on_device(len(items), count * steps * len(columns)),
                     on_progress=lambda count: update(advance=count),
                 )

@@ -141,4 +141,4 @@ def compiled(updater: Updater) -> list[Callable[..., Any]]:
     """Return `advance` and `validate`. `advance` reuses its weights' buffers. Each device picks its part of a batch."""
     everywhere: dict[str, Any] = {"mesh": updater.mesh(), "in_specs": jax.P(), "out_specs": jax.P(), "check_vma": False}
     advance, validate = (jax.shard_map(method, **everywhere) for method in (updater.advance, updater.validate))
-    return [parallel.compile_for_device(advance, donate_argnums=0), parallel.compile_for_device(validate, "light")]
+    return [parallel.compile_for_device(advance, donate_argnums=0), parallel.compile_for_device(validate)]

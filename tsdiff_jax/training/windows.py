@@ -1,6 +1,5 @@
 """Training windows, cut from whole series and masked on the device."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -84,7 +83,7 @@ def draw_windows(sources: Sources, key: Array, cells: int, then: Callable[[Windo
     count = np.clip(cells // batch_cells, 1, _MOST_DRAWN // _DRAWN_AT_ONCE)
     batches = [source for source, share in sources for _ in range(max(round(share * count), 1))]
     parts = np.array_split(np.arange(len(batches)), min(-(-cells // _CELLS_AT_ONCE), len(batches)))
-    stacks = (_join([_compiled_draw()(batches[number], key, number) for number in part.tolist()]) for part in parts)
+    stacks = (_join([_draw_batch(batches[number], key, number) for number in part.tolist()]) for part in parts)
     return _join(list(map(then, stacks) if then else stacks))
 
 
@@ -92,11 +91,7 @@ def _join(stacks: list[Any]) -> Any:
     return jax.tree.map(lambda *parts: np.concatenate(parts), *stacks)
 
 
-@functools.cache
-def _compiled_draw() -> Callable[..., Window]:
-    return parallel.compile_for_device(_draw_batch, "light")
-
-
+@jax.jit
 def _draw_batch(examples: Examples, key: Array, number: int) -> Window:
     return jax.vmap(examples.draw)(jax.random.split(jax.random.fold_in(key, number), _DRAWN_AT_ONCE))
 
