@@ -81,10 +81,10 @@ def main() -> None:
         variants = dict.fromkeys(["nothing", *options.refit], fitted) | variants
         for name, forecaster in variants.items():
             rows.append({"Without": name, "Task": task} | contest.score(forecaster))
-            print(*rows[-1].values(), sep=";", file=sys.stderr, flush=True)
+            print(rows[-1], file=sys.stderr, flush=True)
     table = pd.DataFrame(rows)
     table["Loss"] = np.log(table["Loss"] / table.groupby("Task")["Loss"].transform("first"))
-    means = table.groupby("Without", sort=False)[["Loss", "90 %", "90 %, over time"]].mean()
+    means = table.groupby("Without", sort=False)[["Loss", *table.filter(like="90 %")]].mean()
     print_table(means.assign(Loss=np.exp(means["Loss"])).reset_index().to_dict("records"))
 
 

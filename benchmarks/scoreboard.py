@@ -77,8 +77,8 @@ class Contest:
         paths = np.moveaxis(np.array([[samples[item].values for item in samples] for samples in drawn]), 2, 0)
         row = {"Loss": self.loss(np.quantile(paths, evaluation.DECILES, axis=0)), "Seconds to fit": self.seconds}
         row |= {f"Over {peer}": row["Loss"] / theirs for peer, theirs in self.peers.items()}
-        for title, axes in {"": (), ", over time": -2, ", over items": -3}.items():
-            if axes != -3 or paths.shape[-3] > 1:
+        for title, axes in {"": (), ", over time": -2, ", over items": -3, ", over channels": -1}.items():
+            if axes in ((), -2) or paths.shape[axes] > 1:
                 sums = paths.sum(axes), self.truth.sum(axes)
                 row |= {f"{level} %{title}": evaluation.coverage(*sums, level) for level in (80, 90)}
         return row

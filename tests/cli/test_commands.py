@@ -48,7 +48,7 @@ def test_forecast_writes_its_files_and_a_loaded_model_repeats_them(tsdiff, tmp_p
     assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
     assert tsdiff("forecast load.csv --load m --quiet") == (0, (tmp_path / "f.csv").read_text(), "")
     for words, message in (
-        ("forecast load.csv --load m --horizon 7", "6 steps"),
+        ("forecast load.csv --load m --horizon 7", "horizon of 6"),
         ("impute load.csv --load m", "Forecaster"),
         ("forecast load.csv --load m --model csdi", "--model"),
     ):

@@ -59,3 +59,47 @@ def test_a_linear_log_weight_shifts_the_mean_by_the_covariance():
 
 def test_classifier_free_guidance_extrapolates_between_two_means():
     assert_law(draw(diffusion.classifier_free(gaussian_denoiser(0.5), gaussian_denoiser(), 2.0)), 1.0, COVARIANCE)
+
+
+@pytest.mark.parametrize("deviation", [0.1, 0.3, 1.0, 3.0])
+def test_a_gaussian_weight_gives_the_exact_product_with_the_default_steps(deviation):
+    def guidance(denoiser):
+        return diffusion.favour(denoiser, lambda clean: -((clean - 2) ** 2).sum() / (2 * deviation**2))
+
+    options = {"schedule": diffusion.QuadraticSchedule(), "sampler": diffusion.DPMSolver(guidance=guidance)}
+    draws = np.asarray(
+        diffusion.sample(jax.random.key(0), lambda noisy, level: level.signal * noisy, (20_000,), **options)
+    )
+    assert draws.mean() == pytest.approx(2 / (1 + deviation**2), abs=0.05)
+    assert draws.std() == pytest.approx(deviation / np.hypot(1, deviation), rel=0.1)
+
+
+def test_sharp_weights_on_correlated_cells_give_the_conditional_law():
+    chosen, wanted = np.eye(16)[[2, 8, 13]], np.array([2.0, -1.0, 1.0])
+    paths = draw(diffusion.favour(gaussian_denoiser(), lambda path: -((chosen @ path - wanted) ** 2).sum() / 0.08))
+    gain = COVARIANCE @ chosen.T @ np.linalg.inv(chosen @ COVARIANCE @ chosen.T + 0.04 * np.eye(3))
+    assert_law(paths, gain @ wanted, COVARIANCE - gain @ chosen @ COVARIANCE)
+
+
+def test_a_weight_with_a_kink_does_not_diverge():
+    paths = draw(diffusion.favour(gaussian_denoiser(), lambda path: -30 * jnp.abs(path[0] - 2)))
+    assert np.abs(paths).max() < 6
+    assert paths[:, 0].mean() == pytest.approx(2, abs=0.1)
+
+
+@pytest.mark.parametrize("guided", [False, True])
+def test_sequential_monte_carlo_agrees_with_rejection(guided):
+    denoiser, options = gaussian_denoiser(), {"schedule": diffusion.QuadraticSchedule()}
+    proposal = diffusion.favour(denoiser, lambda path: 0.05 * path.sum(), iterations=1) if guided else None
+    one = jax.jit(jax.vmap(lambda key: diffusion.sample(key, denoiser, (16,), sampler=diffusion.DDPM(), **options)))
+    plain = np.asarray(one(jax.random.split(jax.random.key(0), 40_000)))
+    kept = plain[(plain > 0).all(axis=1)]
+
+    def positive(path):
+        return jnp.where((path > 0).all(), 0.0, -jnp.inf)
+
+    options |= {"num_particles": 10_000, "proposal": proposal}
+    particles = diffusion.sample_smc(jax.random.key(1), denoiser, (16,), positive, **options)
+    assert particles.samples.min() > 0
+    assert np.abs((particles.samples.mean(axis=0) - kept.mean(axis=0)) / kept.std(axis=0)).max() < 0.15
+    assert np.exp(particles.log_evidence) == pytest.approx(len(kept) / len(plain), rel=0.15)

@@ -12,11 +12,19 @@ from tsdiff_jax.diffusion import DDIM, DDPM, DPMSolver
 KEY = jax.random.key(0)
 FINE = diffusion.CosineSchedule(1000)
 SAMPLERS = [DDPM(100), DDIM(100), DDIM(100, eta=0.5), DPMSolver(100), DPMSolver(100, stochastic=True)]
+SAMPLERS += [diffusion.Heun(50), diffusion.PredictorCorrector(100)]
+CONTINUOUS = [diffusion.VPSchedule(), diffusion.VESchedule(), diffusion.EDMSchedule(), diffusion.FlowSchedule()]
+CASES = [(sampler, FINE) for sampler in SAMPLERS] + [(DPMSolver(120), schedule) for schedule in CONTINUOUS]
+CASES += [
+    (diffusion.ProbabilityFlow(100, diffusion.LogSNRGrid(highest=400)), CONTINUOUS[3]),
+    (DDPM(300), CONTINUOUS[0]),
+]
 SCHEDULES = [
     diffusion.LinearSchedule(),
     diffusion.QuadraticSchedule(),
     diffusion.CosineSchedule(),
     diffusion.VarianceExplodingSchedule(),
+    *CONTINUOUS,
 ]
 
 
@@ -28,13 +36,17 @@ def gaussian(mean, deviation):
     return denoise
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS, ids=repr)
-def test_a_correlated_gaussian_is_recovered(sampler):
+@pytest.mark.parametrize(("sampler", "schedule"), CASES, ids=repr)
+def test_a_correlated_gaussian_is_recovered(sampler, schedule):
     mean, covariance = np.array([4.0, -1.0]), np.array([[9.0, 2.4], [2.4, 1.0]])
     variances, axes = np.linalg.eigh(covariance)
     along_axes = gaussian(mean @ axes, np.sqrt(variances))
     draws = diffusion.sample(
-        KEY, lambda noisy, level: along_axes(noisy @ axes, level) @ axes.T, (40_000, 2), schedule=FINE, sampler=sampler
+        KEY,
+        lambda noisy, level: along_axes(noisy @ axes, level) @ axes.T,
+        (40_000, 2),
+        schedule=schedule,
+        sampler=sampler,
     )
     draws, deviation = np.asarray(draws, float), np.sqrt(covariance.diagonal())
     assert np.abs((draws.mean(0) - mean) / deviation).max() < 0.05
@@ -43,8 +55,8 @@ def test_a_correlated_gaussian_is_recovered(sampler):
     assert np.corrcoef(draws.T)[0, 1] == pytest.approx(0.8, abs=0.02)
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS, ids=repr)
-def test_a_mixture_of_two_modes_is_recovered(sampler):
+@pytest.mark.parametrize(("sampler", "schedule"), CASES, ids=repr)
+def test_a_mixture_of_two_modes_is_recovered(sampler, schedule):
     shares, modes, width = np.array([0.3, 0.7]), np.array([-2.0, 1.5]), 0.5
 
     def denoise(noisy, level):
@@ -52,7 +64,7 @@ def test_a_mixture_of_two_modes_is_recovered(sampler):
         chances = jax.nn.softmax(np.log(shares) - (noisy - level.signal * modes) ** 2 / (2 * variance))
         return (chances * gaussian(modes, width)(noisy, level)).sum(axis=1, keepdims=True)
 
-    draws = np.asarray(diffusion.sample(KEY, denoise, (40_000, 1), schedule=FINE, sampler=sampler), float)
+    draws = np.asarray(diffusion.sample(KEY, denoise, (40_000, 1), schedule=schedule, sampler=sampler), float)
     mean = shares @ modes
     deviation = np.sqrt(shares @ (modes - mean) ** 2 + width**2)
     assert abs(draws.mean() - mean) < 0.05 * deviation
@@ -71,7 +83,7 @@ def test_the_default_sampler_keeps_the_spread_of_centred_gaussians(schedule):
     np.testing.assert_allclose(spread, np.tile(deviations, (4, 1)), rtol=0.07)
 
 
-@pytest.mark.parametrize(("rule", "order"), [(DDIM, 1), (DPMSolver, 2)])
+@pytest.mark.parametrize(("rule", "order"), [(DDIM, 1), (DPMSolver, 2), (diffusion.Heun, 2)])
 def test_deterministic_samplers_converge_at_their_order(rule, order):
     schedule, deviation = diffusion.VarianceExplodingSchedule(257, 1e-3, 20.0), 0.7
     exact = deviation / np.hypot(deviation, 20.0)
@@ -108,7 +120,7 @@ def test_a_learned_variance_makes_few_ddpm_steps_exact():
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES, ids=repr)
-@pytest.mark.parametrize("kind", ["Noise", "Clean", "Velocity", "Score"])
+@pytest.mark.parametrize("kind", ["Noise", "Clean", "Velocity", "Score", "Flow", "EDM"])
 def test_every_parameterisation_inverts_its_target(schedule, kind):
     parameterisation, level = getattr(diffusion, f"Predict{kind}")(), schedule.level(20)
     clean, epsilon = np.random.default_rng(0).normal(size=(2, 6))
@@ -151,3 +163,39 @@ def test_no_sampler_bends_a_wide_gaussian_far_from_zero(sampler):
     drawn = diffusion.sample(jax.random.key(0), exact, (20_000,), schedule=diffusion.CosineSchedule(), sampler=sampler)
     assert drawn.mean() == pytest.approx(4, abs=0.15)
     assert drawn.std() == pytest.approx(3, rel=0.05)
+
+
+@pytest.mark.parametrize("rule", [DDPM, DDIM, DPMSolver, diffusion.Leap, diffusion.Heun])
+def test_sampling_is_differentiable_by_the_grid_and_the_schedule(rule):
+    @jax.jit
+    def spread(middle, last_beta):
+        sampler, schedule = rule(grid=jnp.array([70, middle, 12, 3])), diffusion.VPSchedule(last_beta=last_beta)
+        return diffusion.sample(KEY, gaussian(0, 0.5), (50,), schedule=schedule, sampler=sampler).std()
+
+    differences = spread(35.5, 20.0) - spread(34.5, 20.0), spread(35.0, 20.5) - spread(35.0, 19.5)
+    np.testing.assert_allclose(jax.grad(spread, (0, 1))(35.0, 20.0), differences, rtol=0.02, atol=2e-6)
+
+
+def test_a_long_samplers_gradient_is_right_and_keeps_a_tenth_of_the_memory(monkeypatch):
+    def gradient():
+        def total(weights):
+            def denoise(noisy, level):
+                return jnp.tanh(noisy[:, None] * weights).mean(axis=1)
+
+            return diffusion.sample(KEY, denoise, (20,), schedule=FINE, sampler=DDPM()).sum()
+
+        compiled = jax.jit(jax.grad(total)).lower(weights := jnp.linspace(0, 1, 64)).compile()
+        return compiled(weights), compiled.memory_analysis().temp_size_in_bytes
+
+    found, memory = gradient()
+    monkeypatch.setattr(diffusion.reverse, "_MOST_STORED_STEPS", 1000)
+    wanted, stored = gradient()
+    np.testing.assert_allclose(found, wanted, rtol=1e-3, atol=1e-5)
+    assert memory < stored / 10
+
+
+def test_a_level_between_two_interpolates_a_table_and_a_sampler_must_have_a_step():
+    level = diffusion.FlowSchedule(3).level(np.array([0.0, 1.25, 2.0]))
+    np.testing.assert_allclose(level.look_up(jnp.array([[1.0], [2.0], [6.0]])), [[1], [3], [6]])
+    with pytest.raises(InputError, match="must define step"):
+        diffusion.sample(KEY, gaussian(0, 1), (1,), schedule=FINE, sampler=diffusion.Sampler(3))

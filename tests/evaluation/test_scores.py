@@ -67,13 +67,11 @@ def test_the_naive_forecast_repeats_the_season_and_adds_its_past_errors():
 def test_the_scores_agree_with_scoringrules():
     paths, truth = SAMPLES.reshape(27, -1), TRUTH.ravel()
     for fair, estimator in ((False, "nrg"), (True, "fair")):
-        theirs = scoringrules.crps_ensemble(truth, paths.T, estimator=estimator, backend="numpy")
+        theirs = scoringrules.crps_ensemble(truth, paths.T, estimator=estimator)
         assert evaluation.crps(SAMPLES, TRUTH, fair=fair) == pytest.approx(theirs.mean())
-    assert evaluation.energy_score(SAMPLES, TRUTH) == pytest.approx(
-        scoringrules.es_ensemble(truth, paths, backend="numpy")
-    )
+    assert evaluation.energy_score(SAMPLES, TRUTH) == pytest.approx(scoringrules.es_ensemble(truth, paths))
     assert evaluation.variogram_score(SAMPLES, TRUTH) * truth.size**2 == pytest.approx(
-        scoringrules.vs_ensemble(truth, paths, backend="numpy")
+        scoringrules.vs_ensemble(truth, paths)
     )
 
 

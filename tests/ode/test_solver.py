@@ -208,3 +208,15 @@ def test_flax_parameters_pass_through_args():
 def test_bad_arguments_are_named(change, message):
     with pytest.raises(InputError, match=message):
         ode.solve(**{"term": DECAY, "solver": ode.Tsit5(), "t0": 0, "t1": 1, "y0": 1.0, "args": 1.0} | change)
+
+
+def test_a_sample_that_fails_on_a_fixed_grid_leaves_shared_gradients_alone():
+    def end(rate, y0):
+        term = ode.ODETerm(lambda t, y, _: rate * y**2)
+        return ode.solve(term, ode.RK4(), 0, 2, y0, controller=ode.Constant(64)).ys[0]
+
+    starts = np.array([0.1, 5.0, -1.0, np.nan])
+    of_rate, of_starts = jax.grad(lambda *inputs: jax.vmap(end, (None, 0))(*inputs)[::2].sum(), (0, 1))(1.0, starts)
+    assert not np.isfinite(end(1.0, 5.0))
+    assert of_rate == pytest.approx(float((2 * (starts / (1 - 2 * starts)) ** 2)[::2].sum()), rel=1e-4)
+    np.testing.assert_allclose(of_starts, [1 / 0.8**2, 0, 1 / 9, 0], rtol=1e-4)

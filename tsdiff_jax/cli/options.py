@@ -50,7 +50,7 @@ MODEL = option("Model", "model", str, "residual, timegrad, timegrad-horizon, csd
 MASK = option("Model", "mask", _MANY, "What training hides: any of rm,rbm,bm,tf. By default, gaps like the table's.")
 PRECISION = option("Model", "precision", str, "auto (the default: bfloat16 on a GPU or TPU), float32 or bfloat16.")
 SAMPLER = [
-    *option("Model", "sampler", str, "dpm (the default), dpm-sde, ddim, ddpm or flow."),
+    *option("Model", "sampler", str, "dpm (the default), dpm-sde, ddim, ddpm, heun, pc or flow."),
     *option("Model", "sampling_steps", int, "Network calls for each draw."),
 ]
 TRAINING = [

@@ -25,10 +25,11 @@ class ProbabilityFlow(Sampler):
     def run(self, denoiser: Callable[[Array, Level], Array], start: Array, schedule: Schedule) -> Array:
         """Return the state at each level, from `start` at the first, and then the sample."""
         numbers = self.levels(schedule)
-        radii = jnp.asarray(np.hypot(*schedule.scales())[numbers]).reshape(-1, *[1] * start.ndim)
+        scales = schedule.scales_of(numbers)
+        radii = jnp.asarray(np.hypot(*scales)).reshape(-1, *[1] * start.ndim)
         path = start[None]
         if len(numbers) > 1:
-            later = _solve(_velocity(denoiser, schedule), start / radii[0], _angles(schedule)[numbers])
+            later = _solve(_velocity(denoiser, schedule, numbers), start / radii[0], _angles(schedule, numbers))
             path = jnp.concatenate([path, later * radii[1:]])
         return jnp.concatenate([path, denoiser(path[-1], schedule.level(numbers[-1]))[None]])
 
@@ -52,7 +53,8 @@ def log_density(
         cells: those that are drawn; all by default. The others stand still.
         probes: random directions that estimate the divergence without bias. None is exact, at one for each cell.
     """
-    velocity, angles = _velocity(denoiser, schedule), _angles(schedule)
+    numbers = np.arange(schedule.num_levels)
+    velocity, angles = _velocity(denoiser, schedule, numbers), _angles(schedule, numbers)
     counted = jnp.ones(clean.shape, bool) if cells is None else cells
     if probes is None:
         directions = jnp.eye(clean.size).reshape(-1, *clean.shape) * counted
@@ -68,13 +70,16 @@ def log_density(
     return (jax.scipy.stats.norm.logpdf(points[-1]) + float(np.log(shrunk))).sum(where=counted) + growth[-1]
 
 
-def _angles(schedule: Schedule) -> np.ndarray:
-    return np.arctan(np.exp(schedule.log_noise_ratio()))
+def _angles(schedule: Schedule, numbers: np.ndarray) -> np.ndarray:
+    signal, noise = schedule.scales_of(numbers)
+    return np.arctan2(noise, signal)
 
 
-def _velocity(denoiser: Callable[[Array, Level], Array], schedule: Schedule) -> Callable[[Array, Array], Array]:
+def _velocity(
+    denoiser: Callable[[Array, Level], Array], schedule: Schedule, numbers: np.ndarray
+) -> Callable[[Array, Array], Array]:
     def velocity(angle: Array, state: Array) -> Array:
-        level = schedule.level(jnp.abs(_angles(schedule) - angle).argmin())
+        level = schedule.level(jnp.asarray(numbers)[jnp.abs(_angles(schedule, numbers) - angle).argmin()])
         radius = jnp.hypot(level.signal, level.noise)
         return (level.signal * state - radius * denoiser(radius * state, level)) / level.noise
 

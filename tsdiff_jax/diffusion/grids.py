@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from tsdiff_jax.diffusion.continuous import ContinuousSchedule
 from tsdiff_jax.diffusion.schedules import Schedule
 
 # Steps: (lowest, highest) noise ratio. Few steps must be spent where standardised data takes shape. The short
@@ -30,7 +31,7 @@ class UniformGrid:
     """Evenly spaced level numbers. With few steps this narrows the samples; prefer `LogSNRGrid`."""
 
     def __call__(self, schedule: Schedule, num_steps: int) -> np.ndarray:
-        return np.linspace(schedule.num_levels - 1, 0, num_steps).round().astype(int)
+        return schedule.nearest(np.linspace(schedule.num_levels - 1, 0, num_steps))
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,10 @@ class LogSNRGrid:
         ]
         lowest, highest = np.clip(ends, available[0], available[-1])
         wanted = np.linspace(highest, lowest, num_steps)[::-1]
+        if isinstance(schedule, ContinuousSchedule):
+            fine = np.linspace(0, schedule.num_levels - 1, 10_000)
+            signal, noise = schedule.scales_of(fine)
+            return np.interp(wanted[::-1], np.log(noise / signal), fine)
         nearest = np.abs(available[:, None] - wanted).argmin(axis=0)
         # Where the schedule is coarser than the grid, steps that share a level move to its neighbours.
         rank = np.arange(num_steps)

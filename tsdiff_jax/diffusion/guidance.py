@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tsdiff_jax.diffusion.reverse import Denoiser
-from tsdiff_jax.diffusion.schedules import Level
+from tsdiff_jax.diffusion.schedules import Denoiser, Level
 
 
 def condition_on(
@@ -63,15 +62,24 @@ def keep_observed(
     )
 
 
-def favour(denoiser: Denoiser, log_weight: Callable[[Array], Array]) -> Denoiser:
-    """Tilt the distribution by `exp(log_weight(clean))`, for any differentiable scalar function (Chung et al. 2023).
+def favour(denoiser: Denoiser, log_weight: Callable[[Array], Array], *, iterations: int = 8) -> Denoiser:
+    """Tilt the distribution by `exp(log_weight(clean))`, for any twice differentiable scalar function.
 
-    It is exact for Gaussian data and a linear `log_weight`. For a sharp penalty use `condition_on`, which is stable.
+    Each estimate takes a Newton step on the weight, under the Gaussian that the denoiser's Jacobian implies, and the
+    step is shortened until it helps. That is exact for Gaussian data and a quadratic `log_weight`, given one of the
+    `iterations` for each direction that the weight bends. Each costs about one network call. For a weight with several
+    peaks or a hard edge, use `sample_smc`.
     """
 
     def denoise(noisy: Array, level: Level) -> Array:
-        clean, pull_back = jax.vjp(lambda noisy: denoiser(noisy, level), noisy)
-        return clean + level.noise**2 / level.signal * pull_back(jax.grad(log_weight)(clean))[0]
+        clean, jacobian = jax.linearize(lambda noisy: denoiser(noisy, level), noisy)
+        gradient, hessian = jax.linearize(jax.grad(log_weight), clean)
+        move, pull = _newton(lambda part: level.noise**2 / level.signal * jacobian(part), hessian, gradient, iterations)
+        shares = jnp.append(0.5 ** jnp.arange(12.0), 0)
+        gains = jax.vmap(lambda share: log_weight(clean + share * move))(shares) - shares**2 * jnp.vdot(move, pull) / 2
+        # Near the answer the gains differ by rounding alone, and the whole step is right.
+        gains = jnp.nan_to_num(gains, nan=-jnp.inf)
+        return clean + shares[jnp.argmax(gains >= gains.max() - 1e-5 * jnp.abs(gains.max()))] * move
 
     return denoise
 
@@ -102,3 +110,35 @@ def _solve(matrix: Callable[[Array], Array], right: Array, iterations: int) -> A
 
     zeros = jnp.zeros_like(right)
     return jax.lax.scan(step, (zeros, right, right, zeros, jnp.vdot(right, right)), length=iterations)[0][3]
+
+
+def _newton(
+    covariance: Callable[[Array], Array], hessian: Callable[[Array], Array], gradient: Array, iterations: int
+) -> tuple[Array, Array]:
+    """Solve `(1 / covariance - hessian) move = gradient`, and return `move` and `move / covariance`.
+
+    These are conjugate gradients preconditioned by the covariance, which is never inverted: each direction is kept with
+    its preimage. A direction in which the weight curves upwards is taken as flat.
+    """
+
+    def step(carry: Any, _: None) -> tuple[Any, None]:
+        move, pull, residual, direction, preimage, before = carry
+        spread = covariance(residual)
+        size = jnp.vdot(residual, spread)
+        kept = size / jnp.where(before > 1e-20, before, jnp.inf)
+        direction, preimage = spread + kept * direction, residual + kept * preimage
+        bent = -hessian(direction)
+        moved = preimage + jnp.where(jnp.vdot(direction, bent) > 0, bent, 0)
+        curvature = jnp.vdot(direction, moved)
+        length = size.clip(0) / jnp.where(curvature > 1e-20, curvature, jnp.inf)
+        return (
+            move + length * direction,
+            pull + length * preimage,
+            residual - length * moved,
+            direction,
+            preimage,
+            size,
+        ), None
+
+    zeros = jnp.zeros_like(gradient)
+    return jax.lax.scan(step, (zeros, zeros, gradient, zeros, zeros, zeros.sum()), length=iterations)[0][:2]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from tsdiff_jax.diffusion.correctors import Heun, PredictorCorrector
 from tsdiff_jax.diffusion.flow import ProbabilityFlow
 from tsdiff_jax.diffusion.samplers import DDIM, DDPM, DPMSolver, Sampler
 from tsdiff_jax.errors import InputError
@@ -11,6 +12,8 @@ SAMPLERS: dict[str, Callable[[int | None], Sampler]] = {
     "dpm-sde": lambda steps: DPMSolver(steps or 12, stochastic=True),
     "ddim": DDIM,
     "ddpm": DDPM,
+    "heun": Heun,
+    "pc": PredictorCorrector,
     "flow": ProbabilityFlow,
 }
 

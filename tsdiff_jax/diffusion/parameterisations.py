@@ -1,7 +1,7 @@
 """What a network predicts, and the way from there to a clean estimate."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from jax import Array
 
@@ -16,6 +16,14 @@ class Parameterisation(Protocol):
 
     def to_clean(self, output: Array, noisy: Array, level: Level) -> Array:
         """Return the clean estimate that the network's output implies."""
+
+
+@runtime_checkable
+class ScalesInput(Protocol):
+    """A parameterisation whose network reads a multiple of the noisy point."""
+
+    def network_input(self, noisy: Array, level: Level) -> Array:
+        """Return what the network is given."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,40 @@ class PredictScore(Parameterisation):
 
     def to_clean(self, output: Array, noisy: Array, level: Level) -> Array:
         return (noisy + level.noise**2 * output) / level.signal
+
+
+@dataclass(frozen=True)
+class PredictFlow(Parameterisation):
+    """The network outputs ε - x₀, which is the velocity of flow matching under a `FlowSchedule`."""
+
+    def target(self, clean: Array, epsilon: Array, level: Level) -> Array:
+        return epsilon - clean
+
+    def to_clean(self, output: Array, noisy: Array, level: Level) -> Array:
+        return (noisy - level.noise * output) / (level.signal + level.noise)
+
+
+@dataclass(frozen=True)
+class PredictEDM(Parameterisation):
+    """EDM's preconditioning (Karras et al. 2022): input and target have unit variance for data of this `deviation`.
+
+    The plain squared error of that target is the paper's weighted loss.
+    """
+
+    deviation: float = 1.0
+
+    def network_input(self, noisy: Array, level: Level) -> Array:
+        return noisy / self._spread(level)
+
+    def target(self, clean: Array, epsilon: Array, level: Level) -> Array:
+        return (level.noise * clean / self.deviation - level.signal * self.deviation * epsilon) / self._spread(level)
+
+    def to_clean(self, output: Array, noisy: Array, level: Level) -> Array:
+        skipped = level.signal * self.deviation * self.network_input(noisy, level)
+        return self.deviation * (skipped + level.noise * output) / self._spread(level)
+
+    def _spread(self, level: Level) -> Array:
+        return ((level.signal * self.deviation) ** 2 + level.noise**2) ** 0.5
 
 
 def _norm(level: Level) -> Array:

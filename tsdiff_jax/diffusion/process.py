@@ -8,11 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from tsdiff_jax.diffusion.continuous import EDMSchedule, FlowSchedule, VESchedule, VPSchedule
 from tsdiff_jax.diffusion.losses import MSE, Penalty, Weighting, masked_mean
-from tsdiff_jax.diffusion.parameterisations import Parameterisation, PredictVelocity
-from tsdiff_jax.diffusion.reverse import Denoiser, Estimate, sample
+from tsdiff_jax.diffusion.parameterisations import (
+    Parameterisation,
+    PredictEDM,
+    PredictFlow,
+    PredictVelocity,
+    ScalesInput,
+)
+from tsdiff_jax.diffusion.reverse import sample
 from tsdiff_jax.diffusion.samplers import Sampler
-from tsdiff_jax.diffusion.schedules import Level, QuadraticSchedule, Schedule
+from tsdiff_jax.diffusion.schedules import Denoiser, Estimate, Level, QuadraticSchedule, Schedule
 
 # A network returns its prediction, or that and a logit for the variance of its error.
 Network = Callable[[Array, Level], Array | tuple[Array, Array]]
@@ -27,6 +34,26 @@ class Process:
     penalty: Penalty = MSE()
     weighting: Weighting | None = None
 
+    @classmethod
+    def vp_sde(cls) -> "Process":
+        """Return the variance-preserving score SDE, with a network that predicts v."""
+        return cls(VPSchedule())
+
+    @classmethod
+    def ve_sde(cls) -> "Process":
+        """Return the variance-exploding score SDE, with EDM's preconditioning."""
+        return cls(VESchedule(), PredictEDM())
+
+    @classmethod
+    def edm(cls) -> "Process":
+        """Return EDM's noise levels and preconditioning, for standardised data."""
+        return cls(EDMSchedule(), PredictEDM())
+
+    @classmethod
+    def flow_matching(cls) -> "Process":
+        """Return flow matching along straight lines. `DDIM` is then Euler's method."""
+        return cls(FlowSchedule(), PredictFlow())
+
     def loss(self, key: Array, network: Network, clean: Array, scored: Array, *, batch_axes: int = 0) -> Array:
         """Return the denoising loss of `network`, averaged over the `scored` cells.
 
@@ -35,10 +62,10 @@ class Process:
         """
         level_key, noise_key = jax.random.split(key)
         level_shape = clean.shape[:batch_axes] + (1,) * (clean.ndim - batch_axes) if batch_axes else ()
-        level = self.schedule.level(jax.random.randint(level_key, level_shape, 0, self.schedule.num_levels))
+        level = self.schedule.draw_level(level_key, level_shape)
         epsilon = jax.random.normal(noise_key, clean.shape, clean.dtype)
         noisy = level.signal * clean + level.noise * epsilon
-        output = network(noisy, level)
+        output = self._call(network, noisy, level)
         prediction = output[0] if isinstance(output, tuple) else output
         losses = self.penalty(prediction - self.parameterisation.target(clean, epsilon, level))
         if self.weighting is not None:
@@ -53,7 +80,7 @@ class Process:
 
     def estimate(self, network: Network, noisy: Array, level: Level) -> Array | Estimate:
         """Call `network` and return its clean estimate, with the variance if it predicts one."""
-        output = network(noisy, level)
+        output = self._call(network, noisy, level)
         if isinstance(output, tuple):
             return self._estimate(*output, noisy, level)
         return self.parameterisation.to_clean(output, noisy, level)
@@ -77,6 +104,11 @@ class Process:
         increments = np.sqrt(np.diff((noise / signal) ** 2, axis=0, prepend=0))
         shocks = jax.random.normal(key, (len(signal), *clean.shape), clean.dtype)
         return signal * (clean + jnp.cumsum(increments * shocks, axis=0))
+
+    def _call(self, network: Network, noisy: Array, level: Level) -> Array | tuple[Array, Array]:
+        if isinstance(self.parameterisation, ScalesInput):
+            noisy = self.parameterisation.network_input(noisy, level)
+        return network(noisy, level)
 
     def _estimate(self, prediction: Array, logit: Array, noisy: Array, level: Level) -> Estimate:
         of_standard_normal = level.noise**2 / (level.signal**2 + level.noise**2)

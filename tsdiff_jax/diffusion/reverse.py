@@ -1,7 +1,7 @@
 """The reverse process: the one scan that runs every sampler for every model."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,28 +9,11 @@ import numpy as np
 from jax import Array
 
 from tsdiff_jax.diffusion.flow import ProbabilityFlow
-from tsdiff_jax.diffusion.samplers import DPMSolver, Sampler, StepRule, StepWeights
-from tsdiff_jax.diffusion.schedules import Level, Schedule
+from tsdiff_jax.diffusion.noise import MixedKey, normal, split_over_steps
+from tsdiff_jax.diffusion.samplers import DPMSolver, Sampler, State, StepRule
+from tsdiff_jax.diffusion.schedules import Estimate, Level, Schedule
 
-
-class Estimate(NamedTuple):
-    """A clean estimate with its variance in each cell, which DDPM and DDIM add to their own."""
-
-    clean: Array
-    variance: Array
-
-
-class MixedKey(NamedTuple):
-    """Several keys in place of one. Their noises are added with these `weights`, whose squares sum to 1.
-
-    Each draw has its usual distribution, and draws that have some keys in common are correlated.
-    """
-
-    keys: Array
-    weights: Array
-
-
-Denoiser = Callable[[Array, Level], Array]
+_MOST_STORED_STEPS = 16  # of a longer loop, a gradient keeps only the states and works the rest out again
 
 
 def sample(
@@ -63,48 +46,34 @@ def sample(
     """
     sampler = sampler or DPMSolver()
     numbers = sampler.levels(schedule)
-    signal, noise = (np.append(scale[numbers], end) for scale, end in zip(schedule.scales(), (1, 0), strict=True))
-    start_key, noise_key = (
-        jax.vmap(jax.random.split, out_axes=1)(key.keys) if isinstance(key, MixedKey) else jax.random.split(key)
-    )
-
-    def normal(keys: Array, *form: Any) -> Array:
-        if not isinstance(key, MixedKey):
-            return jax.random.normal(keys, *form)
-        return (jax.vmap(lambda one: jax.random.normal(one, *form))(keys).T * key.weights).T.sum(axis=0)
-
-    from_noise, spread = start is None, float(np.hypot(signal[0], noise[0]))
-    start = spread * normal(start_key, shape) if start is None else start
-    if isinstance(sampler, ProbabilityFlow):
-        states = sampler.run(lambda *point: jax.tree.leaves(denoiser(*point))[0], start, schedule)
-        return states if return_path else states[-1]
-    assert isinstance(sampler, StepRule)
-    weights = sampler.weights(signal, noise)
-    if from_noise and sampler.corrected_start:
-        weights.state[0] *= noise[0] / spread
-        weights.estimate[0] = signal[1]
-    stochastic, multistep = bool(weights.fresh_noise.any()), bool(weights.last_estimate.any())
-
-    def step(carry: tuple[Array, Array | None], row: tuple[Level, StepWeights, Array]) -> tuple[Any, Array | None]:
-        (state, last_estimate), (level, weight, step_key) = carry, row
-        output = denoiser(state, level)
-        estimate = output.clean if isinstance(output, Estimate) else output
-        if estimate.shape != state.shape:
-            raise ValueError(f"The denoiser returned shape {estimate.shape} for an input of shape {state.shape}.")
-        moved = weight.state * state + weight.estimate * estimate
-        if last_estimate is not None:
-            moved, last_estimate = moved + weight.last_estimate * last_estimate, estimate.astype(state.dtype)
-        fresh = normal(step_key, state.shape, state.dtype)
-        if isinstance(output, Estimate) and sampler.takes_variance:
-            # The law of total variance (Bao et al. 2022), which holds on any grid.
-            moved += jnp.sqrt(weight.fresh_noise**2 + weight.estimate**2 * output.variance) * fresh
-        elif stochastic:
-            moved += weight.fresh_noise * fresh
-        return (moved.astype(state.dtype), last_estimate), moved if return_path else None
-
     # Whatever the loop carries or derives for itself costs a GPU one more launch at each step.
-    fold_in = jax.vmap(jax.random.fold_in, (0, None)) if isinstance(key, MixedKey) else jax.random.fold_in
-    step_keys = jax.vmap(fold_in, (None, 0))(noise_key, numbers)
-    rows = schedule.level(numbers), jax.tree.map(jnp.asarray, weights), step_keys
-    (final, _), path = jax.lax.scan(step, (start, jnp.zeros_like(start) if multistep else None), rows)
-    return final if path is None else jnp.concatenate([start[None], path])
+    start_key, step_keys = split_over_steps(key, numbers if numbers.dtype.kind == "i" else np.arange(len(numbers)))
+    from_noise = start is None
+    rows = jax.tree.map(jnp.asarray, sampler.plan(schedule, numbers, from_noise=from_noise))
+    if start is None:
+        signal, noise = schedule.scales_of(numbers[:1])
+        start = jnp.asarray((signal**2 + noise**2) ** 0.5)[0] * normal(start_key, shape)
+
+    def checked(noisy: Array, level: Level) -> Any:
+        output = denoiser(noisy, level)
+        clean = output.clean if isinstance(output, Estimate) else output
+        if clean.shape != noisy.shape:
+            raise ValueError(f"The denoiser returned shape {clean.shape} for an input of shape {noisy.shape}.")
+        return output if sampler.takes_variance and not sampler.guidance else clean
+
+    guided = sampler.guidance(checked) if sampler.guidance else checked
+    if isinstance(sampler, ProbabilityFlow):
+        states = sampler.run(guided, start, schedule)
+        return states if return_path else states[-1]
+    if from_noise and not isinstance(sampler, StepRule):
+        # Pure noise lacks the trace of the data that the first level holds. A step rule's weights make up for that.
+        first = jax.tree.map(lambda part: part[0], rows[0])
+        start = first.signal * guided(start, first) + first.noise / jnp.hypot(first.signal, first.noise) * start
+
+    def step(state: State, row: tuple[Any, ...]) -> tuple[State, Array | None]:
+        position, memory = sampler.step(row[0], state, guided, *row[1:])
+        return State(position.astype(state.position.dtype), memory), position if return_path else None
+
+    body = jax.checkpoint(step, prevent_cse=False) if len(numbers) > _MOST_STORED_STEPS else step
+    final, path = jax.lax.scan(body, sampler.init(start), (step_keys, *rows))
+    return final.position if path is None else jnp.concatenate([start[None], path])

@@ -1,9 +1,11 @@
 """Noise schedules: how much signal and noise each level holds."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -18,6 +20,24 @@ class Level(NamedTuple):
     signal: Array
     noise: Array
     number: Array
+
+    def look_up(self, table: Array) -> Array:
+        """Return this level's row of a table that has one for each whole number, interpolated in continuous time."""
+        if jnp.issubdtype(jnp.result_type(self.number), jnp.integer):
+            return table[self.number]
+        below = jnp.clip(jnp.floor(self.number), 0, len(table) - 2).astype(int)
+        share = jnp.reshape(self.number - below, jnp.shape(below) + (1,) * (table.ndim - 1))
+        return table[below] + share.astype(table.dtype) * (table[below + 1] - table[below])
+
+
+class Estimate(NamedTuple):
+    """A clean estimate with its variance in each cell, which DDPM and DDIM add to their own."""
+
+    clean: Array
+    variance: Array
+
+
+Denoiser = Callable[[Array, Level], Array]
 
 
 @dataclass(frozen=True)
@@ -48,6 +68,19 @@ class Schedule(ABC):
         signal, noise = self.scales()
         number = jnp.asarray(number)
         return Level(jnp.asarray(signal)[number], jnp.asarray(noise)[number], number)
+
+    def scales_of(self, numbers: Any) -> tuple[Any, Any]:
+        """Return the signal and the noise of some levels, on the host unless they are traced."""
+        signal, noise = self.scales()
+        return signal[numbers], noise[numbers]
+
+    def nearest(self, numbers: np.ndarray) -> np.ndarray:
+        """Return the numbers of the levels that lie nearest to some real ones."""
+        return numbers.round().astype(int)
+
+    def draw_level(self, key: Array, shape: tuple[int, ...]) -> Level:
+        """Return levels to train at."""
+        return self.level(jax.random.randint(key, shape, 0, self.num_levels))
 
 
 def _variance_preserving(betas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

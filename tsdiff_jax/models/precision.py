@@ -4,13 +4,8 @@ import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import ParamSpec, TypeVar
 
 from tsdiff_jax import nn
-
-P = ParamSpec("P")
-M = TypeVar("M")
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +27,7 @@ def precision_of(model: object) -> str:
     return model.precision if isinstance(model, MixedPrecision) else "float32"
 
 
-def with_precision(model: M, name: str) -> M:
+def with_precision[M](model: M, name: str) -> M:
     """Return a copy of the model in this precision, or the model itself if it declares none."""
     return replace(model, precision=name) if isinstance(model, MixedPrecision) and model.precision != name else model
 
@@ -42,7 +37,7 @@ def precision_for(model: object) -> AbstractContextManager[None]:
     return nn.precision(nn.current_precision(default=precision_of(model)))
 
 
-def in_own_precision(method: Callable[P, T]) -> Callable[P, T]:
+def in_own_precision[**P, T](method: Callable[P, T]) -> Callable[P, T]:
     """Make a model's method, or a function whose first parameter is `model`, run under `precision_for` that model."""
 
     @functools.wraps(method)

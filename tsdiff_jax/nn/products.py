@@ -6,7 +6,7 @@ Weights, recurrent states, the sums of norms, S4 kernels, schedules, the sampler
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,9 +18,6 @@ from tsdiff_jax.errors import InputError
 
 PRECISIONS = ("auto", "float32", "bfloat16")
 _chosen = jax.make_user_context(None)  # jit's caches tell its values apart
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 def check_precision(name: str) -> str:
@@ -49,7 +46,7 @@ def current_precision(default: str = "float32") -> str:
     return _chosen.value or default
 
 
-def keep_precision(function: Callable[P, T]) -> Callable[P, T]:
+def keep_precision[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Return `function` bound to the current precision, for custom rules that JAX traces after the block has ended."""
     return precision(current_precision())(function)
 

@@ -106,6 +106,45 @@ def _on_grid(
     if isinstance(adjoint, Backsolve):
         raise InputError("A fixed grid is differentiated through its steps. Leave adjoint out.")
 
+    pure_field, constants = _without_closure(field, grid[0], y0)
+
+    def integrate(y0: PyTree, constants: list[Array], grid: Array, size: Array | None, times: Array | None) -> Any:
+        return _fixed_steps(solver, lambda time, y: pure_field(time, y, constants), grid, size, y0, times, adjoint)
+
+    guarded = jax.custom_jvp(integrate)
+
+    @guarded.defjvp
+    def without_failures(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
+        """A sample that fails is differentiated standing still, or its NaN would reach shared weights."""
+        outputs = integrate(*primals)
+        succeeded = is_finite(outputs[0])
+
+        def safely(y0: PyTree, constants: list[Array], grid: Array, size: Array | None, times: Array | None) -> Any:
+            def held(time: Array, y: PyTree) -> PyTree:
+                rate = pure_field(jnp.where(succeeded, time, grid[0]), y, constants)
+                return choose(succeeded, rate, filled(rate, 0))
+
+            start = choose(succeeded, y0, jax.lax.stop_gradient(jax.tree.map(_finite, y0)))
+            return _fixed_steps(solver, held, grid, size, start, times, adjoint)
+
+        return outputs, jax.jvp(safely, primals, tangents)[1]
+
+    end, ys, pieces = guarded(y0, constants, grid, size, times)
+    steps = jnp.array(len(grid) - 1)
+    stats = Stats(steps, 0 * steps, len(solver.rows) * steps + (times is not None))
+    ys = choose(status == Status.OK, ys, filled(ys, jnp.nan))
+    return Saved(ys, pieces), Record(jnp.where(is_finite(end), status, Status.NON_FINITE), stats, grid, None)
+
+
+def _finite(leaf: Array) -> Array:
+    return jnp.where(jnp.isfinite(leaf), leaf, 1)
+
+
+def _fixed_steps(
+    solver: Tableau, field: Field, grid: Array, size: Array | None, y0: PyTree, times: Array | None, adjoint: Any
+) -> tuple[PyTree, PyTree, Any]:
+    """Return the last state, those at the `times`, and each step's interpolant."""
+
     def step_from(ends: tuple[Array, Array], *state: PyTree) -> Step:
         # One `size` for all steps folds into the stages' weights.
         return take_step(solver, field, ends[0], ends[1] - ends[0] if size is None else size, *state)
@@ -122,35 +161,33 @@ def _on_grid(
     rows = grid[:-1], grid[1:]
     if times is None:  # the slope at each step's end then serves nothing, and the compiler drops it
         end, pieces = jax.lax.scan(rematerialised(advance), y0, rows)
-        ys = jax.tree.map(lambda leaf: leaf[None], end)
-    else:
-        (end, _), pieces = jax.lax.scan(rematerialised(advance_with_slope), (y0, field(grid[0], y0)), rows)
-        ys = jax.vmap(Pieces(grid, pieces).at)(times)
-    steps = jnp.array(len(grid) - 1)
-    stats = Stats(steps, 0 * steps, len(solver.rows) * steps + (times is not None))
-    ys = choose(status == Status.OK, ys, filled(ys, jnp.nan))
-    return Saved(ys, pieces), Record(jnp.where(is_finite(end), status, Status.NON_FINITE), stats, grid, None)
+        return end, jax.tree.map(lambda leaf: leaf[None], end), pieces
+    (end, _), pieces = jax.lax.scan(rematerialised(advance_with_slope), (y0, field(grid[0], y0)), rows)
+    return end, jax.vmap(Pieces(grid, pieces).at)(times), pieces
+
+
+def _without_closure(field: Field, time: Array, y0: PyTree) -> tuple[Any, list[Array]]:
+    """Trace the field once, with every value that it closes over made an argument that gradients can reach."""
+    traced, structure = jax.make_jaxpr(field)(time, y0), jax.tree.structure(y0)
+
+    def pure_field(time: Array, y: PyTree, constants: list[Array]) -> PyTree:
+        return jax.tree.unflatten(structure, jax.core.eval_jaxpr(traced.jaxpr, constants, time, *jax.tree.leaves(y)))
+
+    return pure_field, [jnp.asarray(one) for one in traced.consts]
 
 
 def _in_loop(
     solver: Tableau, field: Field, span: Span, y0: PyTree, times: Array, adjoint: Any, max_steps: int, keep_pieces: bool
 ) -> tuple[Saved, Record]:
-    # Traced once, with every value that it closes over made an argument that gradients can reach.
-    traced, structure = jax.make_jaxpr(field)(span.start, y0), jax.tree.structure(y0)
-
-    def pure_field(time: Array, y: PyTree, constants: list[Array]) -> PyTree:
-        return jax.tree.unflatten(structure, jax.core.eval_jaxpr(traced.jaxpr, constants, time, *jax.tree.leaves(y)))
+    pure_field, constants = _without_closure(field, span.start, y0)
 
     def drifted(delay: Array) -> Any:
         """Return `y0` itself, with the derivative of a state that follows the field for `delay`."""
         delay -= jax.lax.stop_gradient(delay)
         return jax.tree.map(lambda leaf, rate: leaf + delay.astype(leaf.dtype) * rate, y0, slope)
 
-    slope = jax.tree.map(jnp.nan_to_num, jax.lax.stop_gradient(pure_field(span.start, y0, traced.consts)))
-    problem, constants = (
-        Problem(pure_field, solver, max_steps, keep_pieces),
-        [jnp.asarray(one) for one in traced.consts],
-    )
+    slope = jax.tree.map(jnp.nan_to_num, jax.lax.stop_gradient(pure_field(span.start, y0, constants)))
+    problem = Problem(pure_field, solver, max_steps, keep_pieces)
     saved, record = adjoint.solve(problem, drifted(-span.start), constants, times, jax.lax.stop_gradient(span))
     record = jax.lax.stop_gradient(record)
     at_start = jax.vmap(drifted)(times - span.start)

@@ -166,7 +166,7 @@ class CSDI(WholeWindowDiffusion, HasFootprint):
 
         def denoise(noisy: Array, level: Level) -> Array | Estimate:
             if noised is not None:
-                noisy = jnp.where(window.observed, noised[level.number], noisy)
+                noisy = jnp.where(window.observed, noised[jnp.round(level.number).astype(int)], noisy)
             return self.process.estimate(network, noisy, level)
 
         sampler = sampler or (diffusion.DDPM() if self.learned_variance else None)
@@ -212,7 +212,7 @@ class CSDI(WholeWindowDiffusion, HasFootprint):
 
         def network(noisy: Array, level: Level) -> Array | tuple[Array, Array]:
             cells = self._cells(noisy, shown, observed, features)
-            output = run(backbone, cells, biases[level.number], side, observed, live, filters)
+            output = run(backbone, cells, level.look_up(biases), side, observed, live, filters)
             return (output[..., 0], output[..., 1]) if self.learned_variance else output[..., 0]
 
         return network

@@ -128,7 +128,7 @@ class GPD(MixedPrecision):
         prompts = spatial * ("spatial" in self.prompts), temporal * ("temporal" in self.prompts)
 
         def network(noisy: Array, level: Level) -> Any:
-            inputs = noisy * tokenizer.used, codes[level.number], *prompts, tokenizer.is_spatial
+            inputs = noisy * tokenizer.used, level.look_up(codes), *prompts, tokenizer.is_spatial
             return apply(self._denoiser(training), params["network"], *inputs)
 
         return network

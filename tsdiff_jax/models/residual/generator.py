@@ -111,7 +111,7 @@ class ResidualGenerator(WholeWindowDiffusion, HasFootprint):
 
         def network(noisy: Array, level: Level) -> Any:
             path, pull_back = jax.vjp(guess.scores, noisy)
-            inputs = jnp.where(window.observed, guess.opening.clip(-6, 6), noisy), path, side, biases[level.number]
+            inputs = jnp.where(window.observed, guess.opening.clip(-6, 6), noisy), path, side, level.look_up(biases)
             outputs = apply(StepDenoiser(self.width), weights["denoiser"], *inputs)
             return outputs[0] + level.noise * pull_back(outputs[1])[0] / len(noisy) ** 0.5
 

@@ -164,7 +164,7 @@ class Residual(WholeWindowDiffusion, HasFootprint):
 
         def network(noisy: Array, level: Level) -> Array:
             own, terms, join = self._view(params, jnp.where(drawn, noisy, 0))
-            inputs = own, terms.shape[-1], drawn, condition, biases[level.number]
+            inputs = own, terms.shape[-1], drawn, condition, level.look_up(biases)
             return join(terms * nn.apply(self._denoiser(), weights["denoiser"], *inputs))
 
         return network

@@ -142,7 +142,7 @@ class SSSD(WholeWindowDiffusion, HasFootprint):
         def network(noisy: Array, level: Level) -> Array:
             if not self.whole_window:
                 noisy = jnp.where(window.observed, 0 if self.first_stage else window.shown, noisy)
-            return run((*shared, biases[level.number]), noisy[None])[0]
+            return run((*shared, level.look_up(biases)), noisy[None])[0]
 
         return network
 

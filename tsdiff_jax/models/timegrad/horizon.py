@@ -106,7 +106,7 @@ class TimeGradHorizon(RecurrentForecaster):
         biases = apply(self._embedding(self.blocks, self.width), weights["level"])
 
         def network(noisy: Array, level: Level) -> Any:
-            bias = biases[level.number] + condition.reshape(self.blocks, self.width)
+            bias = level.look_up(biases) + condition.reshape(self.blocks, self.width)
             return apply(HorizonMLP(self.width), weights["denoiser"], noisy, bias)
 
         return network

@@ -95,7 +95,7 @@ class TimeGrad(RecurrentForecaster):
         biases = self._level_biases(params)
 
         def network(noisy: Array, level: Level) -> Array:
-            return self._convolve((params["network"]["denoiser"], biases[level.number[:, 0]]), (noisy, conditions))
+            return self._convolve((params["network"]["denoiser"], level.look_up(biases)[:, 0]), (noisy, conditions))
 
         clean = self._step_guess(history, steps).encode(history.values[steps])
         scored = history.present[steps].at[-self.horizon :].set(window.scored[-self.horizon :])
@@ -155,7 +155,7 @@ class TimeGrad(RecurrentForecaster):
         convolve = parallel.folding(keep_precision(self._convolve))
 
         def network(noisy: Array, level: Level) -> Array:
-            return convolve((params["network"]["denoiser"], biases[level.number]), (noisy[None], condition[None]))[0]
+            return convolve((params["network"]["denoiser"], level.look_up(biases)), (noisy[None], condition[None]))[0]
 
         return self.process.denoiser(network)
 

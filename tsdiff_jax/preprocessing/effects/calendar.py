@@ -89,7 +89,7 @@ def _fourier(days: np.ndarray) -> np.ndarray:
 def _date_terms(days: np.ndarray) -> list[np.ndarray]:
     """Return each day's term in each family. Days that a family does not single out share one term."""
     months = days.astype("M8[M]")
-    first, after = months.astype("M8[D]"), (months + 1).astype("M8[D]")
+    first, after = months.astype("M8[D]"), (months + np.timedelta64(1, "M")).astype("M8[D]")
     month, day, left = months.astype(int) % 12, (days - first).astype(int), (after - days).astype(int) - 1
     weekday = (days.astype(int) + 3) % 7
     works = weekday < 5

@@ -61,6 +61,8 @@ def fit_covariates(
         return score[..., 0], information, float(np.abs(error).sum())
 
     def newton(score: np.ndarray, information: np.ndarray, current: np.ndarray, precision: np.ndarray) -> np.ndarray:
+        # One-hot columns are collinear, and with next to no noise the prior would be lost in rounding.
+        precision = precision + 1e-9 * information.max()
         step = np.linalg.solve(information + np.diag(precision), (score - precision * current)[..., None])[..., 0]
         return current + (
             step / np.maximum(np.abs(step).max(axis=-1, keepdims=True) / 0.3, 1) if proportional else step

@@ -145,7 +145,7 @@ def _fit_calendar(items: Sequence[Steps]) -> Coefficients | None:
 def _daily_means(items: Sequence[Steps]) -> tuple[np.ndarray, np.ndarray]:
     """Return consecutive days and `(day, item, channel)` means. A day that is only partly there is NaN."""
     own_days, channels = [_days(item.index) for item in items], items[0].values.shape[1]
-    days = np.arange(min(own[0] for own in own_days), max(own[-1] for own in own_days) + 1)
+    days = np.arange(min(own[0] for own in own_days), max(own[-1] for own in own_days) + np.timedelta64(1, "D"))
     days = days[-min(_MOST_DAYS, _MOST_DAILY_VALUES // (len(items) * channels) + 1) :]
     means = np.full((len(days), len(items), channels), np.nan, np.float32)
     for number, (item, own) in enumerate(zip(items, own_days, strict=True)):
