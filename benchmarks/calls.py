@@ -8,6 +8,7 @@ sssd:     the default size, trained as in `benchmarks.ecg`, on blackouts in 60 r
 """
 
 import argparse
+import dataclasses
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -78,7 +79,11 @@ def forecasting(forecaster: Any, table: pd.DataFrame, origins: range) -> Case:
 def timegrad(options: argparse.Namespace) -> Case:
     table = dataset("exchange")[: 6071 if options.before_test else 6221]
     table.index = pd.bdate_range("1990-01-01", periods=len(table))
-    return forecasting(td.Forecaster(30, model="timegrad", quiet=True), table, range(len(table) - 150, len(table), 30))
+    model, origins = "timegrad", range(len(table) - 150, len(table), 30)
+    if options.process:
+        sized = td.Forecaster(30, model=model, train_steps=0).fit(table[: origins[0]]).model
+        model = dataclasses.replace(sized, process=getattr(diffusion.Process, options.process)())
+    return forecasting(td.Forecaster(30, model=model, quiet=True), table, origins)
 
 
 def sssd(options: argparse.Namespace) -> Case:
@@ -112,6 +117,7 @@ def main() -> None:
     parser.add_argument("--calls", nargs="*", type=int, default=[2, 3, 5, 10], help="of DPM-Solver++")
     parser.add_argument("--distil", nargs="*", type=int, default=[1, 2])
     parser.add_argument("--distilling-steps", type=int, default=1500, help="for csdi")
+    parser.add_argument("--process", choices=["flow_matching", "edm", "vp_sde", "ve_sde"], help="for timegrad")
     parser.add_argument("--no-ddpm", action="store_true")
     parser.add_argument("--before-test", action="store_true", help="score earlier data, for design work")
     parser.add_argument("--json", type=Path, default=Path("calls.json"), help="other models' results in it are kept")

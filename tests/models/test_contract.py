@@ -1,11 +1,13 @@
 """Every model through the transforms that users compose."""
 
+import dataclasses
 import functools
 
 import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 from docs.examples.own_model import MixerDiffusion
@@ -223,3 +225,28 @@ def test_the_classifier_and_gpd_lower_for_cuda_and_tpu():
     check_lowering(export_update(gpd, params, example))
     params["normalisation"] = gpd.tokenizer().normalisation(np.ones((2, *used.shape), "f"))
     check_lowering(jax.export.export(jax.jit(gpd.generate), platforms=("cuda", "tpu"))(params, KEY, *example[:2]))
+
+
+@pytest.mark.parametrize(
+    ("name", "process", "sampler"),
+    [
+        ("csdi-unconditional", diffusion.Process.ve_sde(), diffusion.Heun(3)),
+        ("timegrad", diffusion.Process.edm(), diffusion.PredictorCorrector(3)),
+        ("timegrad-horizon", diffusion.Process.vp_sde(), diffusion.DDPM(3)),
+        ("sssd", diffusion.Process.flow_matching(), diffusion.DDIM(3)),
+        ("residual", diffusion.Process.edm(), diffusion.Heun(3)),
+    ],
+)
+def test_a_model_takes_any_process_and_sampler_under_every_transform(name, process, sampler):
+    model = dataclasses.replace((MODELS | VARIANTS)[name], process=process)
+    params = jax.tree.map(lambda leaf: leaf + 0.01, jax.jit(model.init)(KEY, WINDOW))
+
+    def objective(network):
+        own = params | {"network": network}
+        paths = models.sample_sharded(model, own, jax.random.split(KEY, 4), WINDOW, sampler=sampler)
+        return model.loss(own, KEY, WINDOW) + paths[:, -1].mean(), paths
+
+    gradient, paths = jax.jit(jax.grad(objective, has_aux=True))(params["network"])
+    chex.assert_tree_all_finite((gradient, paths))
+    assert optax.tree.norm(gradient) > 0
+    assert (paths[:, -1].std(axis=0) > 0).all()

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -33,6 +34,28 @@ def test_csdi_matches_the_authors_network(shared):
 def test_a_checkpoint_without_its_step_codes_is_refused():
     with pytest.raises(InputError, match="step_code_table"):
         models.import_csdi({})
+
+
+def test_a_narrow_csdi_keeps_the_authors_feed_forward_width_and_a_linear_one_is_refused(shared):
+    def halved(name, array):
+        """Halve the axes of 64 features and their multiples, but for those of the feed-forward layers and the codes."""
+        kept = {"linear1": 0, "linear2.weight": 1, "cond_projection.weight": 1, "diffusion_projection.weight": 1}
+        if "diffusion_embedding" in name or "step_code" in name:
+            return array
+        axis = next((axis for part, axis in kept.items() if part in name), None)
+        return array[
+            tuple(slice(size if size % 64 or at == axis else size // 2) for at, size in enumerate(array.shape))
+        ]
+
+    state = {
+        name: halved(name, array) for name, array in np.load(shared / "reference/csdi_physionet_weights.npz").items()
+    }
+    model, params = models.import_csdi(state)
+    window = series.Window.from_values(np.where(np.eye(3, 35), np.nan, 0))
+    assert (model.width, model.feed_forward_width) == (32, 64)
+    chex.assert_trees_all_equal_shapes(params, jax.eval_shape(model.init, jax.random.key(0), window))
+    with pytest.raises(InputError, match="is_linear"):
+        models.import_csdi({name: array for name, array in state.items() if "time_layer" not in name})
 
 
 def test_timegrad_matches_the_authors_network(shared):

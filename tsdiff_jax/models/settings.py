@@ -1,6 +1,7 @@
 """The budget and the optimiser's hyperparameters, which a recipe chooses and `training.train` follows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from tsdiff_jax.errors import InputError
 
@@ -20,6 +21,8 @@ class Settings:
         validation_windows: how many of them, the same ones each time.
         patience: stop a stage after this many validations without a new best.
         seed: fixes the initial weights, the batches and all noise.
+        optimizer: any Optax transformation, in place of the clipped AdamW and its three settings. It starts afresh in
+            each stage, and gets the loss as `value`. It is not saved with a model.
     """
 
     train_steps: int = 2000
@@ -32,11 +35,16 @@ class Settings:
     validation_windows: int = 256
     patience: int = 8
     seed: int = 0
+    optimizer: Any = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "learning_rate", "clip_norm", "validations", "validation_windows", "patience"):
             if not getattr(self, name) > 0:
                 raise InputError(f"{name} must be positive, got {getattr(self, name)}.")
+        if self.optimizer is not None and not all(hasattr(self.optimizer, name) for name in ("init", "update")):
+            raise InputError(
+                f"optimizer must be an Optax transformation such as optax.adam(1e-3), not {self.optimizer!r}."
+            )
         if self.train_steps < 0:
             raise InputError(f"train_steps cannot be negative, got {self.train_steps}.")
         if not 0 <= self.seed < 2**32:

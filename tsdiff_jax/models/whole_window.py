@@ -40,6 +40,10 @@ class WholeWindowDiffusion(MixedPrecision, ABC):
     def network(self, params: Params, window: Window, guess: Standardiser) -> Network:
         """Return `(noisy, level) -> prediction`, having worked out all that does not depend on the noisy input."""
 
+    def training_network(self, params: Params, key: PRNGKeyArray, window: Window, guess: Standardiser) -> Network:
+        """Return the network for an update, with a key for such things as dropout. Validation uses `network`."""
+        return self.network(params, window, guess)
+
     @property
     def generates_only(self) -> bool:
         """Whether the first stage conditions on a window's opening steps alone."""
@@ -81,7 +85,12 @@ class WholeWindowDiffusion(MixedPrecision, ABC):
         """Return the denoising loss at one random noise level."""
         truth_key, noise_key = jax.random.split(key)
         guess, clean = self.training_target(params, truth_key, window)
-        return self.process.loss(noise_key, self.network(params, window, guess), clean, self.loss_mask(window))
+        network = (
+            self.training_network(params, jax.random.fold_in(truth_key, 1), window, guess)
+            if training
+            else self.network(params, window, guess)
+        )
+        return self.process.loss(noise_key, network, clean, self.loss_mask(window))
 
     def denoiser(self, params: Params, window: Window) -> Denoiser:
         """Return the denoiser of the latent space for this window, for use with `diffusion.sample` and guidance."""

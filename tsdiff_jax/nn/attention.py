@@ -94,18 +94,19 @@ class SelfAttention(nn.Module):
 
 
 class TransformerLayer(nn.Module):
-    """A post-norm encoder layer (Vaswani et al. 2017) whose feed-forward part is as wide as its input."""
+    """A post-norm encoder layer (Vaswani et al. 2017) whose feed-forward part is `hidden` wide, or as its input."""
 
     heads: int
     axis: int
     dropout: float = 0.0
+    hidden: int | None = None
 
     @nn.compact
     def __call__(self, x: Array, visible: Array | None = None) -> Array:
         width, drop = x.shape[-1], Dropout(self.dropout)
         attention = SelfAttention(self.heads, self.axis, dropout=self.dropout, name="attention")
         x = layer_norm(x + drop(attention(x, visible)), "attention_norm")
-        hidden = drop(gelu(Dense(width, name="expand")(x)))
+        hidden = drop(gelu(Dense(self.hidden or width, name="expand")(x)))
         return layer_norm(x + drop(Dense(width, name="contract")(hidden)), "output_norm")
 
 

@@ -11,11 +11,12 @@ from tsdiff_jax.checks import check_count
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.results.constraints import Cells, Constraint, Constraints, Order, Rows
 from tsdiff_jax.results.paths import Paths
+from tsdiff_jax.results.truncation import condition_on_inequalities
 from tsdiff_jax.tables.columns import Label
-from tsdiff_jax.tables.items import of_item
+from tsdiff_jax.tables.items import of_item, stable_hash
 
 _PILOTS, _PILOT_VALUES = 2000, 20_000_000  # the paths whose covariance decides how all are moved
-_PILOTS_FOR_EQUALITY = 20
+_PILOTS_FOR_EQUALITY, _PILOTS_FOR_RANGES = 20, 400
 _MOST_TRIES, _MOST_TRIED_VALUES = 1000, 2_000_000_000  # for each path wanted, and in all
 _TOLERANCE = 1e-9
 
@@ -37,6 +38,7 @@ class Region:
     rows: Rows
     limits: np.ndarray  # (2, cell), with every row of one cell folded in
     ordered: list[tuple[np.ndarray, np.ndarray]]  # pairs of drawn cells
+    ranges: Rows  # the inequalities that paths are conditioned on. Ordered columns may well meet, so those are not.
 
     @classmethod
     def of(cls, constraints: Constraints, blank: Paths, columns: Sequence[Label]) -> "Region":
@@ -57,7 +59,11 @@ class Region:
         np.minimum.at(limits[1], cell, high)
         pairs = (pair for one in chosen if isinstance(one, Order) for pair in one.pairs(cells))
         ordered = [(number[a[drawn[a] & drawn[b]]], number[b[drawn[a] & drawn[b]]]) for a, b in pairs]
-        return cls(_select(rows, np.diff(rows.matrix.indptr) > 0), limits, ordered)
+        is_order = np.concatenate(
+            [np.full(len(part.low), isinstance(one, Order)) for one, part in zip(chosen, parts, strict=True)]
+        )
+        used = np.diff(rows.matrix.indptr) > 0
+        return cls(_select(rows, used), limits, ordered, _select(rows, used & ~is_order & (rows.low < rows.high)))
 
     @property
     def equalities(self) -> Rows:
@@ -68,15 +74,17 @@ class Region:
         inside = (self.limits[0] <= paths) & (paths <= self.limits[1])
         return ((self.rows.low <= sums) & (sums <= self.rows.high)).all(axis=1) & inside.all(axis=1)
 
-    def project(self, paths: np.ndarray, pilots: np.ndarray) -> np.ndarray:
-        """Condition on the equalities as if the distribution were Gaussian, then move to the nearest point inside."""
-        matrix, wanted, _ = self.equalities
+    def project(self, paths: np.ndarray, pilots: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Condition on the rows as if the distribution were Gaussian, then move to the nearest point inside."""
+        (matrix, wanted, _), given = self.equalities, pilots
         if 0 < len(wanted) <= len(pilots) // _PILOTS_FOR_EQUALITY:
             swings = pilots - pilots.mean(axis=0)
             measured = swings @ matrix.T
             size = np.maximum(measured.std(axis=0), 1e-300)
-            paths = paths + (wanted - paths @ matrix.T) / size @ np.linalg.lstsq(measured / size, swings, rcond=1e-4)[0]
-        paths, outside = paths.copy(), ~self.holds(paths)
+            gain = np.linalg.lstsq(measured / size, swings, rcond=1e-4)[0]
+            paths, given = (own + (wanted - own @ matrix.T) / size @ gain for own in (paths, pilots))
+        paths = condition_on_inequalities(paths, given, self.ranges, rng).copy()
+        outside = ~self.holds(paths)
         if outside.any() and (np.diff(self.rows.matrix.indptr) > 1).any():
             paths[outside] = self._nearest(paths[outside], pilots)
         return self._exactly(paths)
@@ -95,15 +103,15 @@ class Region:
         size = sparse.linalg.norm(matrix, axis=1)
         ends = [(end - rows.matrix @ centre) / size for end in (rows.low, rows.high)]
         solver = osqp.OSQP()
-        accuracy = {"eps_abs": _TOLERANCE, "eps_rel": _TOLERANCE, "max_iter": 100_000, "eps_prim_inf": 1e-12}
+        accuracy = {"eps_abs": _TOLERANCE, "eps_rel": _TOLERANCE, "max_iter": 5000, "eps_prim_inf": 1e-12}
         problem = sparse.csc_matrix(_identity(used)), 0 * centre, sparse.csc_matrix(matrix / size[:, None]), *ends
         solver.setup(*problem, verbose=False, adaptive_rho_interval=25, **accuracy)
         for path in paths:
             solver.update(q=(centre - path[used]) / spread)
             result = solver.solve(raise_error=False)
-            if result.info.status != "solved":
-                raise InputError("The constraints leave too little room to be met accurately. Loosen one of them.")
-            path[used] = centre + spread * result.x
+            solved = result.info.status == "solved"
+            nearest = result.x if solved else _nearest_by_simplex((path[used] - centre) / spread, *problem[2:])
+            path[used] = centre + spread * nearest
         return paths
 
     def _exactly(self, paths: np.ndarray) -> np.ndarray:
@@ -134,8 +142,16 @@ def draw_constrained(draw: Draw, blanks: Sequence[Paths], columns: Sequence[Labe
         kept = _reject(draw, regions, request, max(affordable, num_samples), cells)
     else:
         pilots = affordable if any(len(region.equalities.low) for region in regions) else 100
+        pilots = max(pilots, min(_PILOTS_FOR_RANGES, affordable) * any(len(region.ranges.low) for region in regions))
         drawn = (paths.drawn() for paths in draw(max(num_samples, pilots), seed))
-        kept = [region.project(own[:num_samples], own[:pilots]) for region, own in zip(regions, drawn, strict=True)]
+        kept = [
+            region.project(
+                own[:num_samples],
+                own[: max(pilots, min(num_samples, affordable))],
+                np.random.default_rng([seed, first_sample, stable_hash(blank.id)]),
+            )
+            for region, own, blank in zip(regions, drawn, blanks, strict=True)
+        ]
     # Rounding a path that was moved would break its constraints again.
     return [replace(blank, unit=blank.unit * reject).holding(own) for blank, own in zip(blanks, kept, strict=True)]
 
@@ -160,6 +176,17 @@ def _reject(draw: Draw, regions: Sequence[Region], request: Request, batch: int,
         ]
         tried += batch
     return kept
+
+
+def _nearest_by_simplex(point: np.ndarray, matrix: sparse.csc_matrix, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Return the allowed point with the least absolute change. It is exact where OSQP, a first-order method, stalls."""
+    from scipy import optimize  # slow to import
+
+    both_ways = optimize.LinearConstraint(sparse.hstack([matrix, -matrix]), low - matrix @ point, high - matrix @ point)
+    result = optimize.milp(np.ones(2 * len(point)), constraints=both_ways)
+    if not result.success:
+        raise InputError("The constraints leave too little room to be met accurately. Loosen one of them.")
+    return point + np.subtract(*np.split(result.x, 2))
 
 
 def _identity(cells: np.ndarray) -> sparse.csr_array:

@@ -1,6 +1,6 @@
 """The class of each series in a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.cells import as_key, tidy_labels
 from tsdiff_jax.tables.columns import Table, listing
 from tsdiff_jax.tables.items import of_item
-from tsdiff_jax.tasks.task import Sources, Task
+from tsdiff_jax.tasks.task import Sources, Task, pick_item
 
 MAX_ROWS, MAX_CLASSES = 4096, 100
 _HELD_OUT_EVERY = 7
@@ -85,6 +85,11 @@ class Classifier(Task):
     def predict(self, table: Table) -> pd.Series:
         """Return each item's likeliest class."""
         return self.predict_proba(table).idxmax(axis="columns").rename("class")
+
+    def window(self, table: Table, *, item: Hashable = None) -> series.Window:
+        """Return the standardised window of one item, for the model's `logits`."""
+        whole = self.standardise(pick_item(self.schema.split(table), item))
+        return jax.tree.map(jax.numpy.asarray, whole.window(np.zeros(whole.values.shape, bool)))
 
     def _probabilities(self, items: Sequence[Item]) -> np.ndarray:
         _check_lengths(items)

@@ -12,14 +12,14 @@ from tsdiff_jax.models.recipes import Recipe
 from tsdiff_jax.preprocessing.limits import Limits
 from tsdiff_jax.preprocessing.units import Units
 from tsdiff_jax.tables import Item, Schema
-from tsdiff_jax.tasks import saving
+from tsdiff_jax.tasks import saving, weights
 
 
 @dataclass(frozen=True)
 class Fitted:
     """`history` holds the end of each item that paths go on from, and `notes` a task's own plain values.
 
-    `loadings`, `(item, factor)`, correlate the errors of the items in `history`.
+    `loadings`, `(item, factor)`, correlate the errors of the items in `history`. `example` has the shapes of a window.
     """
 
     schema: Schema
@@ -30,6 +30,7 @@ class Fitted:
     history: tuple[Item, ...] = ()
     notes: dict[str, Any] = field(default_factory=dict)
     loadings: np.ndarray | None = None
+    example: Any = None
     _placed: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def placed_params(self) -> models.Params:
@@ -56,6 +57,11 @@ class Fitted:
             "limits": self.limits._asdict(),
             "units": unit_arrays,
         }
+        if not weights.is_plain(self.trained.params):
+            arrays["trained"]["params"], arrays["pytree"] = (
+                {},
+                weights.to_leaves(self.recipe.model, self.trained.params, self.example),
+            )
         ids, history = Item.to_saved(self.history) if self.history else ([], {})
         arrays |= {} if self.loadings is None else {"loadings": self.loadings}
         return described | {"history_ids": ids}, arrays | {"history": history}
@@ -64,13 +70,16 @@ class Fitted:
     def from_saved(cls, described: dict[str, Any], arrays: dict[str, Any], custom: Sequence[type]) -> "Fitted":
         # Version 1 kept whole numbers whole only in a generator.
         older_units = described["notes"].get("units", np.zeros(len(described["schema"]["targets"])))
+        recipe = Recipe(**{name: saving.configuration(value, custom) for name, value in described["recipe"].items()})
+        params, example = weights.from_leaves(recipe.model, arrays["pytree"]) if "pytree" in arrays else (None, None)
         return cls(
             Schema.from_json(described["schema"]),
             Units.from_saved(described["units"], arrays["units"]),
             Limits(**{"unit": np.array(older_units)} | arrays["limits"]),
-            Recipe(**{name: saving.configuration(value, custom) for name, value in described["recipe"].items()}),
-            training.Trained(**arrays["trained"]),
+            recipe,
+            training.Trained(**{"params": params} | arrays["trained"]),
             Item.from_saved(described["history_ids"], arrays["history"]) if "history" in arrays else (),
             described["notes"],
             arrays.get("loadings"),
+            example,
         )

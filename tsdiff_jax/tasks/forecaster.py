@@ -12,6 +12,7 @@ import numpy as np
 
 from tsdiff_jax import models, parallel, series, training
 from tsdiff_jax.checks import check_count, check_request, check_steps
+from tsdiff_jax.diffusion import Guidance
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models import registry
 from tsdiff_jax.models.recipes import DataStats, Recipe
@@ -27,7 +28,7 @@ from tsdiff_jax.tables.columns import Table, find_column, flatten, listing
 from tsdiff_jax.tables.items import clock, of_item
 from tsdiff_jax.tasks.dependence import fit_dependence
 from tsdiff_jax.tasks.progress import progress_bar
-from tsdiff_jax.tasks.task import Sources, Task
+from tsdiff_jax.tasks.task import Sources, Task, pick_item
 
 _DAMAGED_HISTORIES = 0.1
 
@@ -70,6 +71,7 @@ class Forecaster(Task):
         seed: int = 0,
         constraints: Constraints = (),
         reject: bool = False,
+        guidance: Guidance | None = None,
         first_sample: int = 0,
     ) -> Samples:
         """Draw what follows each item's last row.
@@ -83,23 +85,21 @@ class Forecaster(Task):
             seed: fixes them.
             constraints: what every path keeps; see `Bound`, `Pin`, `Total` and `Order`.
             reject: draw until enough paths keep them, in place of moving each.
+            guidance: maps the model's denoiser, which acts in its latent space, to the one that is used.
             first_sample: the number of the first path, to make a large draw in parts.
         """
         items = self._still_running(self.schema, self._items(history), future, self.recipe.length)
         later = self.following(self.schema, items, future, at, horizon)
         request = Request(num_samples, seed, constraints, reject, first_sample)
-        paths = self.continue_items(items, later, request)
+        paths = self._guided(guidance).continue_items(items, later, request)
         return Samples(paths, self.schema, first_sample, joint=self._fitted.loadings is not None)
 
     def window(
         self, history: Table | None = None, future: Table | None = None, *, item: Hashable = None
     ) -> series.Window:
         """Return the standardised window that `predict` gives the model. Among many items, name one."""
-        items = self._items(history)
-        chosen = [one for one in items if len(items) == 1 or as_key(one.id) == as_key(item)]
-        if not chosen:
-            raise InputError(f"Pass item= one of the ids {listing(one.id for one in items)}.")
-        window = self._window(chosen[0], self.following(self.schema, chosen, future)[0])
+        chosen = pick_item(self._items(history), item)
+        window = self._window(chosen, self.following(self.schema, [chosen], future)[0])
         return jax.tree.map(jax.numpy.asarray, window)
 
     def check(

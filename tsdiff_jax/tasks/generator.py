@@ -10,6 +10,7 @@ import pandas as pd
 
 from tsdiff_jax import models, series, training
 from tsdiff_jax.checks import MAX_WINDOW_CELLS, check_count, check_request
+from tsdiff_jax.diffusion import Guidance
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.recipes import DataStats, Recipe
 from tsdiff_jax.preprocessing.limits import Limits
@@ -57,6 +58,7 @@ class Generator(Task):
         given: Given = None,
         constraints: Constraints = (),
         reject: bool = False,
+        guidance: Guidance | None = None,
         first_sample: int = 0,
     ) -> Synthetic:
         """Draw series. Prices that are modelled as log returns go on from the last ones of the table's first item.
@@ -68,6 +70,7 @@ class Generator(Task):
             given: the static and the known columns: a value or a sequence for each name, or a row for each step.
             constraints: what every series keeps; see `Bound`, `Pin`, `Total` and `Order`.
             reject: draw until enough series keep them, in place of moving each.
+            guidance: maps the model's denoiser, which acts in its latent space, to the one that is used.
             first_sample: the number of the first path, to make a large draw in parts.
         """
         fitted = self._fitted
@@ -75,7 +78,7 @@ class Generator(Task):
         blank = Paths.blank(item, fitted.limits.given(item.values))
 
         def draw(count: int, seed: int) -> list[Paths]:
-            drawn = self._roll(item, count, seed, first_sample)
+            drawn = self._guided(guidance)._roll(item, count, seed, first_sample)
             return [blank.holding(*fitted.units.decode(item, drawn, (*fitted.history, item)[0]))]
 
         request = Request(num_samples, seed, constraints, reject, first_sample)

@@ -1,15 +1,17 @@
 """Filling the gaps of a table."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
 from tsdiff_jax import models, series, training
 from tsdiff_jax.checks import check_request
+from tsdiff_jax.diffusion import Guidance
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models import registry
 from tsdiff_jax.models.recipes import DataStats, Recipe
@@ -24,7 +26,7 @@ from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.columns import Table
 from tsdiff_jax.tasks.filling import Draw, fill_series
 from tsdiff_jax.tasks.self_check import SelfCheck, hide_similar_gaps
-from tsdiff_jax.tasks.task import Sources, Task
+from tsdiff_jax.tasks.task import Sources, Task, pick_item
 
 _HARMONICS = 4
 _USUAL_GAPS = series.MixedMask(
@@ -69,6 +71,7 @@ class Imputer(Task):
         seed: int = 0,
         constraints: Constraints = (),
         reject: bool = False,
+        guidance: Guidance | None = None,
         first_sample: int = 0,
     ) -> Any:
         """Fill a table with the fitted columns. A long series is filled window by window, and each path is
@@ -79,13 +82,18 @@ class Imputer(Task):
         """
         items, asked = _with_times(self.schema, self.schema.split(table), at)
         blanks = _blanks(self._fitted.limits, items)
-        draw = functools.partial(self._fill_items, items, blanks, first_sample)
+        draw = functools.partial(self._guided(guidance)._fill_items, items, blanks, first_sample)
         request = Request(num_samples, seed, constraints, reject, first_sample)
         paths = draw_constrained(draw, blanks, self.schema.targets, request)
         if not asked:
             return Imputation(paths, self.schema, first_sample, table, items)
         answers = [one.at_steps(one.index.get_indexer(own.index)) for one, own in zip(paths, asked, strict=True)]
         return Samples(answers, self.schema, first_sample)
+
+    def window(self, table: Table, *, item: Hashable = None) -> series.Window:
+        """Return an item's rows as one standardised window, whose targets are its gaps."""
+        whole = self.standardise(pick_item(self.schema.split(table), item))
+        return jax.tree.map(jax.numpy.asarray, whole.window(np.isnan(whole.values)))
 
     def check(self, table: Table, *, at: Any = None, num_samples: int = 100, constraints: Constraints = ()) -> None:
         """Raise now what `fit(table).impute(table)` would raise only after training."""

@@ -25,8 +25,8 @@ from tsdiff_jax.preprocessing.units import Units
 from tsdiff_jax.results.constraints import Constraints
 from tsdiff_jax.tables import Item, Roles, Schema, stable_hash, step_number
 from tsdiff_jax.tables.cells import as_key
-from tsdiff_jax.tables.columns import Label, Names, Table
-from tsdiff_jax.tasks import saving
+from tsdiff_jax.tables.columns import Label, Names, Table, listing
+from tsdiff_jax.tasks import saving, weights
 from tsdiff_jax.tasks.fitted import Fitted
 from tsdiff_jax.tasks.progress import progress_bar
 
@@ -49,7 +49,7 @@ class Task:
         model: a name, or a configuration object such as `models.CSDI.paper()`.
         context: steps that the model looks at.
         train_steps: gradient updates. Early stopping may use fewer.
-        sampler: "dpm", "dpm-sde", "ddim", "ddpm", "flow" or a `diffusion.Sampler`.
+        sampler: "dpm", "dpm-sde", "ddim", "ddpm", "heun", "pc", "flow" or a `diffusion.Sampler`.
         sampling_steps: network calls for each draw.
         distil: 1 or 2. After training, teach the model to draw in so many network calls.
         precision: of the networks: "float32", "bfloat16", or "auto" for the model's own choice, which by default is
@@ -73,6 +73,9 @@ class Task:
             last value it is compared with. They come back as prices.
         learning_rate: the optimiser's peak rate.
         batch_size: windows in an update.
+        optimizer: any Optax transformation, in place of AdamW with `learning_rate`.
+        params: weights of `model` to start from. With `train_steps=0` they are used as they are.
+        on_progress: called with the `training.Metrics` as training goes.
         checkpoint_dir: where training saves its state, so that the same call resumes after an interruption.
         quiet: show no progress bars.
     """
@@ -108,6 +111,9 @@ class Task:
         log_returns: Prices = False,
         learning_rate: float | None = None,
         batch_size: int | None = None,
+        optimizer: Any = None,
+        params: models.Params | None = None,
+        on_progress: Callable[[training.Metrics], None] | None = None,
         checkpoint_dir: str | Path | None = None,
         quiet: bool = False,
     ) -> None:
@@ -134,6 +140,8 @@ class Task:
         self._choice, self._context, self._bounds, self._log_returns = model, context, bounds, log_returns
         chosen = {"train_steps": train_steps, "learning_rate": learning_rate, "batch_size": batch_size, "seed": seed}
         self._settings: dict[str, Any] = {name: value for name, value in chosen.items() if value is not None}
+        self._optimizer, self._start, self._on_progress = optimizer, params, on_progress
+        self._reads_calendar = "known" in (params or {}).get("inputs", ["known"])  # published weights do not
         self.options: dict[str, Any] = {}  # those of the subclass, which are saved too
         self._state: Fitted | None = None
 
@@ -241,11 +249,17 @@ class Task:
             windows, validation = self._windows(schema, units, limits, items, data, recipe)
             window = jax.eval_shape(windows.draw, jax.random.key(0))
             check_window(window.values.shape, models.footprint_of(recipe.model, window).training)
-            trained = self._train("Training", training.train, recipe.model, windows, validation, settings)
+            if self._start is not None:
+                weights.check_start(recipe.model, self._start, window)
+            if self._start is None or settings.train_steps:
+                inputs = recipe.model, windows, validation, dataclasses.replace(settings, optimizer=self._optimizer)
+                trained = self._train("Training", training.train, *inputs, start=self._start)
+            else:
+                trained = training.Trained(jax.tree.map(np.array, self._start), np.zeros(0), np.zeros(0))
             if self._distil:
                 trained = self._distil_on(windows, recipe, trained)
         kept = self._history(items, recipe), self._notes(items, data, recipe)
-        self._state = Fitted(schema, units, limits, recipe, trained, *kept)
+        self._state = Fitted(schema, units, limits, recipe, trained, *kept, example=window)
 
     def distilled(self, table: Table, calls: int = 2) -> Self:
         """Return what `distil=calls` would have made of this fitted task, from the table that it was fitted on."""
@@ -274,12 +288,14 @@ class Task:
         params = self._train("Distilling", training.distil, recipe.model, trained.params, windows, self.sampler, budget)
         return trained._replace(params=params)
 
-    def _train(self, title: str, function: Callable[..., Any], *inputs: Any) -> Any:
+    def _train(self, title: str, function: Callable[..., Any], *inputs: Any, **options: Any) -> Any:
         with progress_bar(title, inputs[-1].train_steps, quiet=self.quiet) as update:
             return function(
                 *inputs,
                 checkpoint_dir=self.checkpoint_dir,
                 on_progress=lambda done, loss: update(completed=done, description=f"{title}, loss {loss:.3f}"),
+                on_metrics=self._on_progress,
+                **options,
             )
 
     def unfitted(self) -> Self:
@@ -297,6 +313,7 @@ class Task:
             "task": next(kind.__name__ for kind in type(self).__mro__ if Task in kind.__bases__),
             "options": chosen | self._settings | self.options,
             "bounds": list(bounds.items()) if isinstance(bounds, Mapping) else bounds,
+            "reads_calendar": self._reads_calendar,
             "bounds_by_column": isinstance(bounds, Mapping),
         }
         saving.write(folder, description | fitted, arrays)
@@ -312,7 +329,7 @@ class Task:
         bounds = dict(described["bounds"]) if described["bounds_by_column"] else described["bounds"]
         prices = {schema.targets[own]: schema.targets[base] for own, base in zip(*fitted.units.returns, strict=True)}
         task = cls(target=schema.targets, seasons=schema.cycles, bounds=bounds, log_returns=prices, **roles, **options)
-        task._state = fitted
+        task._state, task._reads_calendar = fitted, described.get("reads_calendar", True)
         return task
 
     @property
@@ -350,7 +367,8 @@ class Task:
         return self._standardise(self.schema, self._fitted.units, self._fitted.limits, item, part or item)
 
     def _standardise(self, schema: Schema, units: Units, limits: Limits, item: Item, part: Item) -> series.Series:
-        return units.series(schema, item, part, self._calendar(schema, part.index), limits)
+        calendar = self._calendar(schema, part.index)[:, : None if self._reads_calendar else 0]
+        return units.series(schema, item, part, calendar, limits)
 
     def sample_paths(self, windows: series.Window, **options: Any) -> Any:
         """Return `models.sample_paths` of the fitted model, with this task's sampler and precision."""
@@ -359,12 +377,28 @@ class Task:
                 self.model, self._fitted.placed_params(), windows, sampler=self.sampler, **options
             )
 
+    def _guided(self, guidance: diffusion.Guidance | None) -> Self:
+        """Return this task with the guidance in its sampler."""
+        if guidance is None:
+            return self
+        twin = copy.copy(self)
+        twin.sampler = dataclasses.replace(self.sampler or diffusion.DPMSolver(), guidance=guidance)
+        twin._check_sampler(self.model)
+        return twin
+
     def _precision_for(self, model: Any) -> AbstractContextManager[None]:
         return models.precision_for(model) if self.precision == "auto" else nn.precision(self.precision)
 
     def label(self, item: Item, step: int) -> tuple[int, int]:
         """Return what the noise of the window at an item's `step` depends on, besides the seed and the path."""
         return stable_hash(item.id), step_number(self.schema, item.index[step])
+
+
+def pick_item(items: Sequence[Item], name: Hashable) -> Item:
+    """Return the only item, or the one with this id."""
+    if chosen := [one for one in items if len(items) == 1 or as_key(one.id) == as_key(name)]:
+        return chosen[0]
+    raise InputError(f"Pass item= one of the ids {listing(one.id for one in items)}.")
 
 
 def _check_calls(calls: int) -> int:

@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,11 +15,13 @@ import numpy as np
 from jax import Array
 
 from tsdiff_jax import nn, parallel
-from tsdiff_jax.errors import DivergenceError
+from tsdiff_jax.errors import DivergenceError, InputError
 from tsdiff_jax.models import ClosedFormStage, GradientStage, Model, Params, footprint_of, in_own_precision, stages_of
 from tsdiff_jax.models.settings import Settings
 from tsdiff_jax.models.stages import Split, Stage
+from tsdiff_jax.series import Window
 from tsdiff_jax.training import checkpoints
+from tsdiff_jax.training.batches import RAN_OUT, BatchStream, first_windows
 from tsdiff_jax.training.updates import Examples, Updater, Weights, compiled
 from tsdiff_jax.training.windows import Pool, Sources, draw_windows
 
@@ -29,6 +31,15 @@ _LATEST_SHARE = 0.25  # of the held-out windows among all; more than their due, 
 _BLOW_UP = 100  # times the first losses; a clipped optimiser can diverge without ever reaching infinity
 
 Progress = Callable[[int, float], None]
+
+
+class Metrics(NamedTuple):
+    """Training so far: the updates made, the stage's number, its recent loss, and its latest validation loss or NaN."""
+
+    update: int
+    stage: int
+    loss: float
+    validation_loss: float
 
 
 class Trained(NamedTuple):
@@ -49,13 +60,14 @@ class _State(NamedTuple):
 @in_own_precision
 def train(
     model: Model,
-    examples: Examples,
-    validation: Examples | None = None,
+    examples: Examples | Iterable[Window],
+    validation: Examples | Iterable[Window] | None = None,
     settings: Settings = Settings(),
     *,
     start: Params | None = None,
     checkpoint_dir: str | Path | None = None,
     on_progress: Progress | None = None,
+    on_metrics: Callable[[Metrics], None] | None = None,
 ) -> Trained:
     """Initialise `model` and run its stages.
 
@@ -63,13 +75,16 @@ def train(
 
     Args:
         model: what to train.
-        examples: draws training windows, as `split_windows` returns.
-        validation: draws held-out windows.
+        examples: draws training windows, as `split_windows` returns. Or it is any iterable of stacked windows of one
+            shape, which then sets the batch size. That is read ahead in a thread, and begun again when it ends. A run
+            resumes exactly if it gives the same batches again, which are skipped.
+        validation: draws held-out windows, or is an iterable whose first `validation_windows` are kept.
         settings: budget, optimiser and seed.
         start: parameters to go on from, in place of new ones.
         checkpoint_dir: local, or `gs://...`. State is saved in a folder inside it every 30 seconds, on Ctrl-C and on
             SIGTERM. The same call then resumes to the same result. That folder is removed when training ends well.
         on_progress: called with the number of updates so far and the recent loss.
+        on_metrics: called with the `Metrics` at the same times: about once a second, and at each validation.
 
     Raises:
         DivergenceError: the loss blew up.
@@ -81,6 +96,12 @@ def train(
         >>> train(models.NAOMI(4, stride=1), windows, validation, Settings(train_steps=3)).loss.shape
         (3,)
     """
+    stream = None
+    if not isinstance(examples, Examples):
+        stream = BatchStream(examples)
+        examples, settings = stream.first, replace(settings, batch_size=stream.batch_size)
+    if validation is not None and not isinstance(validation, Examples):
+        validation = first_windows(validation, settings.validation_windows)
     init_key, key = jax.random.split(jax.random.key(settings.seed))
     params = jax.device_get(_initialise(model, init_key, examples) if start is None else start)
     window = jax.eval_shape(examples.draw, key)
@@ -93,7 +114,11 @@ def train(
     history, useful = np.zeros((2, 0)), settings.train_steps
     for number, (stage, budget) in enumerate(zip(stages, budgets.tolist(), strict=True)):
         stage_key = jax.random.fold_in(key, number)
-        sources = _sources(stage.split, examples, validation)
+        streamed = (
+            bool(stream) and isinstance(stage, GradientStage) and stage.prepare is None and stage.split == "train"
+        )
+        pooled = stream and not streamed and stage.split != "validation"
+        sources = _sources(stage.split, stream.pool(stage.cells) if stream and pooled else examples, validation)
         if stage.split == "all":
             budget = min(budget, useful // 4)
         if isinstance(stage, ClosedFormStage):
@@ -103,16 +128,22 @@ def train(
             held_out = (
                 _sources("validation", examples, validation) if stage.early_stopping and stage.split == "train" else []
             )
-            training = _prepared(stage, params, sources, stage_key, stage.cells)
+            training = stream if streamed else _prepared(stage, params, sources, stage_key, stage.cells)
             scored = _prepared(stage, params, held_out, stage_key, settings.validation_windows * window.values.size)
             # Without the seed, which arrives as a key, runs that differ only in it share their compiled code.
             rate, decay = stage.lr_scale * settings.learning_rate, stage.weight_decay_scale * settings.weight_decay
             its_settings = replace(settings, seed=0, learning_rate=rate, weight_decay=decay)
             updater = Updater(
-                stage.loss, stage.trainable or tuple(params), its_settings, budget, chunk, stage.group_lr_scales
+                stage.loss,
+                stage.trainable or tuple(params),
+                its_settings,
+                budget,
+                chunk,
+                stage.group_lr_scales,
+                streamed,
             )
-            report = functools.partial(_report, on_progress, int(budgets[:number].sum()))
-            folder = run / f"stage_{number}" if run else None
+            report = functools.partial(_report, on_progress, on_metrics, number, int(budgets[:number].sum()))
+            folder = run / f"stage_{number}{updater.optimiser_tag(params)}" if run else None
             with checkpoints.deferring_sigterm(active=bool(run)) as sigterm:
                 inputs = params, training, scored, stage_key
                 (params, *losses), useful = _descend(updater, *inputs, folder, sigterm, report)
@@ -122,9 +153,11 @@ def train(
     return Trained(jax.device_get(params), *history)
 
 
-def _report(on_progress: Progress | None, earlier: int, done: int, loss: float) -> None:
+def _report(on_progress: Progress | None, on_metrics: Any, stage: int, earlier: int, done: int, *losses: float) -> None:
     if on_progress:
-        on_progress(earlier + done, loss)
+        on_progress(earlier + done, losses[0])
+    if on_metrics:
+        on_metrics(Metrics(earlier + done, stage, *losses))
 
 
 @functools.partial(parallel.compile_for_one_use, static_argnums=0)
@@ -155,12 +188,12 @@ def _draw(stage: Stage, params: Params, sources: Sources, key: Array, cells: int
 def _descend(
     updater: Updater,
     params: Params,
-    examples: Examples,
+    examples: Any,
     validation: Examples | None,
     key: Array,
     folder: Path | None,
     sigterm: threading.Event,
-    report: Progress,
+    report: Callable[..., None],
 ) -> tuple[Trained, int]:
     """Also return how many updates the weights that were kept had had."""
     advance, validate = compiled(updater)
@@ -169,7 +202,9 @@ def _descend(
     state = _State(weights, 0, weights.averaged, np.full(updater.updates + 1, np.nan))
     state = checkpoints.restore(folder, state) if folder else state
     state = state._replace(weights=spread(state.weights), done=int(state.done))
-    params, examples, validation = spread((params, examples, validation))
+    params, validation = spread((params, validation))
+    stream, examples = (examples, None) if updater.streamed else (None, spread(examples))
+    first_block = stream.taken if stream else 0
     batch_key, validation_key = jax.random.split(key)
     period = -(-updater.updates // updater.settings.validations)
 
@@ -193,9 +228,14 @@ def _descend(
 
     stride, saved_at, saved = 1, time.monotonic(), False
     try:
-        while (state := validated(state)).done < updater.updates and patient(state):
+        state = validated(state)
+        while state.done < updater.updates and patient(state):
             first, began = state.done, time.monotonic()
             stop = min(first + stride, (first // period + 1) * period, updater.updates)
+            if stream:
+                examples, count = stream.block(first_block + first // stream.length)
+                if (stop := min(stop, first - first % stream.length + count)) <= first:
+                    raise InputError(RAN_OUT)
             state = state._replace(weights=advance(state.weights, params, examples, batch_key, first, stop), done=stop)
             losses = np.array(state.weights.losses)[:stop]
             _check_convergence(losses)
@@ -211,12 +251,16 @@ def _descend(
             if ended.any():
                 parallel.wait_for_all_hosts()
                 sys.exit(128 + signal.SIGTERM)
-            report(state.done, float(losses[-50:].mean()))
+            state = validated(state)
+            measured = state.validation_losses[~np.isnan(state.validation_losses)]
+            report(state.done, float(losses[-50:].mean()), float(np.append(np.nan, measured)[-1]))
     except KeyboardInterrupt:
         # Another host may never finish this update, and weights that were being handed to an update are gone.
         if folder and jax.process_count() == 1 and not state.weights.current.is_deleted():
             checkpoints.save(folder, state.done, state)
         raise
+    if stream and state.done:  # a stage that was restored whole has yet to pass over its batches
+        stream.block(first_block + (state.done - 1) // stream.length)
     if folder and saved:
         checkpoints.save(folder, state.done, state)
     losses = np.asarray(state.weights.losses)[: state.done]

@@ -1,9 +1,11 @@
 """The compiled part of training: batches shared out over devices and chunks, and many updates a dispatch."""
 
 import functools
+import hashlib
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +21,7 @@ from tsdiff_jax.models.stages import Loss
 _NO_DECAY = ("bias", "biases", "scale", "gain")
 
 
+@runtime_checkable
 class Examples(Protocol):
     """A pytree that draws one training window for a key, under `jit`."""
 
@@ -48,14 +51,15 @@ class Updater:
     updates: int
     chunk: int  # the most windows that a device takes at once
     lr_scales: tuple[float, ...] | None = None  # a factor on the changes of each of `trainable`
+    streamed: bool = False  # the examples are a block of `(batch, window)`, shared out along the second axis
 
     def start(self, params: Params) -> Weights:
         """Return the state before the first update."""
         flat = ravel_pytree({name: params[name] for name in self.trainable})[0]
         return Weights(flat, flat, self.optimiser(params).init(flat), jnp.zeros(self.updates))
 
-    def optimiser(self, params: Params) -> optax.GradientTransformation:
-        """Return AdamW on the flat vector, with clipping, a cosine schedule and each group's learning rate."""
+    def optimiser(self, params: Params) -> optax.GradientTransformationExtraArgs:
+        """Return the user's optimiser, or AdamW with clipping and a cosine schedule, on the flat vector."""
 
         def for_each_weight(factor: Callable[[Any], float]) -> Array:
             leaves = jax.tree.leaves_with_path({name: params[name] for name in self.trainable})
@@ -64,11 +68,23 @@ class Updater:
         peak, scales = self.settings.learning_rate, dict(zip(self.trainable, self.lr_scales or (), strict=False))
         schedule = optax.warmup_cosine_decay_schedule(peak / 20, peak, self.updates // 20, self.updates, peak / 50)
         decayed = for_each_weight(lambda path: jax.tree_util.keystr(path[-1:], simple=True) not in _NO_DECAY)
-        return optax.chain(
+        ours = (
             optax.clip_by_global_norm(self.settings.clip_norm),
             optax.adamw(schedule, weight_decay=self.settings.weight_decay * decayed),
+        )
+        own, unravel = self.settings.optimizer, ravel_pytree({name: params[name] for name in self.trainable})[1]
+        return optax.chain(
+            *(ours if own is None else [_on_tree(own, unravel)]),
             optax.scale(for_each_weight(lambda path: scales[path[0].key]) if scales else 1.0),
         )
+
+    def optimiser_tag(self, params: Params) -> str:
+        """Name a user's optimiser by its program, since its closures say nothing to a later process."""
+        if self.settings.optimizer is None:
+            return ""
+        start, update = self.start(params), functools.partial(self.optimiser(params).update, value=0.0)
+        program = re.sub("0x[0-9a-f]+", "", str(jax.make_jaxpr(update)(start.current, start.optimiser, start.current)))
+        return f"_{hashlib.sha256(program.encode()).hexdigest()[:12]}"
 
     def merge(self, params: Params, flat: Array) -> Params:
         """Return `params` with the trainable ones taken from `flat`."""
@@ -81,13 +97,14 @@ class Updater:
         optimiser = self.optimiser(params)
 
         def update(number: Array, weights: Weights) -> Weights:
-            def objective(keys: Array, counted: Array) -> Any:
-                total = functools.partial(self._total_loss, params, examples, keys, counted, True)
+            def objective(keys: Array, counted: Array, places: Array) -> Any:
+                rows = jax.tree.map(lambda leaf: leaf[number % len(leaf), places], examples) if self.streamed else None
+                total = functools.partial(self._total_loss, params, examples, rows, keys, counted, True)
                 (loss, cells), gradient = jax.value_and_grad(total, has_aux=True)(weights.current)
                 return (loss, gradient), cells
 
             loss, gradient = self._mean_over_batch(objective, jax.random.fold_in(key, number), self.settings.batch_size)
-            change, optimiser_state = optimiser.update(gradient, weights.optimiser, weights.current)
+            change, optimiser_state = optimiser.update(gradient, weights.optimiser, weights.current, value=loss)
             current: Any = optax.apply_updates(weights.current, change)
             decay = jnp.minimum(self.settings.average_decay, (1 + number) / (10 + number))
             averaged: Any = optax.incremental_update(current, weights.averaged, 1 - decay)
@@ -96,8 +113,8 @@ class Updater:
         return jax.lax.fori_loop(first, stop, update, weights)
 
     def validate(self, flat: Array, params: Params, examples: Examples, key: Array) -> Array:
-        def objective(keys: Array, counted: Array) -> tuple[Array, Array]:
-            return self._total_loss(params, examples, keys, counted, False, flat)
+        def objective(keys: Array, counted: Array, places: Array) -> tuple[Array, Array]:
+            return self._total_loss(params, examples, None, keys, counted, False, flat)
 
         return self._mean_over_batch(objective, key, self.settings.validation_windows)
 
@@ -105,27 +122,29 @@ class Updater:
         return parallel.mesh(most=self.settings.batch_size)
 
     def _total_loss(
-        self, params: Params, examples: Examples, keys: Array, counted: Array, training: bool, flat: Array
+        self, params: Params, examples: Examples, rows: Any, keys: Array, counted: Array, training: bool, flat: Array
     ) -> tuple[Array, Array]:
         """Return the loss summed over the scored cells of some windows, and the number of those cells."""
         params = self.merge(params, flat)
 
-        def of_window(key: Array) -> tuple[Array, Array]:
+        def of_window(key: Array, row: Any) -> tuple[Array, Array]:
             draw_key, loss_key = jax.random.split(key)
-            window = examples.draw(draw_key)
+            window = examples.draw(draw_key) if row is None else row
             return self.loss(params, loss_key, window, training=training), window.scored.sum(dtype=float)
 
-        losses, cells = parallel.vmap_or_call(of_window, keys)
+        losses, cells = parallel.vmap_or_call(of_window, keys, rows)
         return (losses * cells * counted).sum(), (cells * counted).sum()
 
-    def _mean_over_batch(self, objective: Callable[[Array, Array], Any], key: Array, batch_size: int) -> Any:
+    def _mean_over_batch(self, objective: Callable[[Array, Array, Array], Any], key: Array, batch_size: int) -> Any:
         """Sum `objective` over this device's chunks of a batch, then over the devices, and divide by its count."""
         share = -(-batch_size // self.mesh().size)
         chunks, size = parallel.split_evenly(share, self.chunk)
-        numbers = (jax.lax.axis_index(parallel.AXIS) * chunks * size + jnp.arange(chunks * size)).reshape(chunks, size)
+        numbers = jnp.arange(chunks * size).reshape(chunks, size)
 
-        def of_chunk(numbers: Array) -> Any:
-            return objective(jax.vmap(jax.random.fold_in, (None, 0))(key, numbers), numbers < batch_size)
+        def of_chunk(places: Array) -> Any:
+            in_batch = jax.lax.axis_index(parallel.AXIS) * share + places
+            keys = jax.vmap(jax.random.fold_in, (None, 0))(key, in_batch)
+            return objective(keys, (in_batch < batch_size) & (places < share), places)
 
         def add(sums: Any, numbers: Array) -> tuple[Any, None]:
             return jax.tree.map(jnp.add, sums, traced_once(numbers)), None
@@ -136,9 +155,22 @@ class Updater:
         return jax.tree.map(lambda total: total / jnp.maximum(count, 1), sums)
 
 
+def _on_tree(optimiser: Any, unravel: Callable[[Array], Params]) -> optax.GradientTransformationExtraArgs:
+    """A user's optimiser may depend on names and shapes, so it sees the weights as their tree."""
+    optimiser = optax.with_extra_args_support(optimiser)
+
+    def update(updates: Any, state: Any, params: Any = None, **extra_args: Any) -> tuple[Array, Any]:
+        change, state = optimiser.update(unravel(updates), state, unravel(params), **extra_args)
+        return ravel_pytree(change)[0], state
+
+    return optax.GradientTransformationExtraArgs(lambda params: optimiser.init(unravel(params)), update)
+
+
 @functools.lru_cache(maxsize=16)
 def compiled(updater: Updater) -> list[Callable[..., Any]]:
     """Return `advance` and `validate`. `advance` reuses its weights' buffers. Each device picks its part of a batch."""
-    everywhere: dict[str, Any] = {"mesh": updater.mesh(), "in_specs": jax.P(), "out_specs": jax.P(), "check_vma": False}
-    advance, validate = (jax.shard_map(method, **everywhere) for method in (updater.advance, updater.validate))
+    whole, shard = jax.P(), functools.partial(jax.shard_map, mesh=updater.mesh(), out_specs=jax.P(), check_vma=False)
+    examples = jax.P(None, parallel.AXIS) if updater.streamed else whole
+    advance = shard(updater.advance, in_specs=(whole, whole, examples, whole, whole, whole))
+    validate = shard(updater.validate, in_specs=whole)
     return [parallel.compile_for_device(advance, donate_argnums=0), parallel.compile_for_device(validate)]

@@ -28,7 +28,15 @@ def import_csdi(state_dict: Mapping[str, Any], *, heads: int = 8) -> tuple[CSDI,
         )
     codes, identities = state["step_code_table"], state["embed_layer.weight"]
     blocks = state.blocks("diffmodel.")
-    first = state.dense("diffmodel.input_projection")
+    if f"{blocks[0]}.time_layer.layers.0.linear1.weight" not in state:
+        raise InputError(
+            "The checkpoint has the layers of is_linear=True, from the package linear_attention_transformer. Ours "
+            "differ, so only checkpoints with full attention can be imported."
+        )
+    hidden, first = (
+        len(state[f"{blocks[0]}.time_layer.layers.0.linear1.weight"]),
+        state.dense("diffmodel.input_projection"),
+    )
     conditional = len(first["kernel"]) == 2
     side = state.dense(*(f"{block}.cond_projection" for block in blocks))
     time_width = len(side["kernel"]) - identities.shape[1] - conditional
@@ -43,6 +51,7 @@ def import_csdi(state_dict: Mapping[str, Any], *, heads: int = 8) -> tuple[CSDI,
         level_width=codes.shape[1],
         time_width=time_width,
         channel_width=identities.shape[1],
+        feed_forward_width=None if hidden == len(first["bias"]) else hidden,
     )
     if len(codes) != model.process.schedule.num_levels:
         raise InputError(f"The checkpoint has {len(codes)} noise levels; only the paper's schedule of 50 is imported.")

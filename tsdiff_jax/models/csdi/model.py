@@ -63,6 +63,7 @@ class CSDI(WholeWindowDiffusion, HasFootprint):
         channel_width: size of a channel's learned identity.
         rematerialise: recompute each block in the backward pass, which trades time for memory.
         process: schedule, parameterisation and loss.
+        feed_forward_width: of the Transformer layers; `width` by default.
 
     Example:
         >>> key, window = jax.random.key(0), Window.from_values([0.5, float("nan"), 0.7])
@@ -89,6 +90,7 @@ class CSDI(WholeWindowDiffusion, HasFootprint):
     channel_width: int = 16
     rematerialise: bool = False
     process: Process = Process()
+    feed_forward_width: int | None = None
 
     jobs: ClassVar[tuple[Job, ...]] = ("forecast", "impute", "generate")
 
@@ -240,4 +242,6 @@ class CSDI(WholeWindowDiffusion, HasFootprint):
 
     def _backbone(self) -> Backbone:
         sizes = self.width, self.blocks, self.heads, self.linear_attention, self.dropout
-        return Backbone(*sizes, self.side_at_input, 1 + self.learned_variance, self.rematerialise)
+        return Backbone(
+            *sizes, self.side_at_input, 1 + self.learned_variance, self.rematerialise, self.feed_forward_width
+        )

@@ -67,6 +67,7 @@ class Block(nn.Module):
     heads: int
     linear_attention: bool
     dropout: float
+    hidden: int | None
 
     @nn.compact
     def __call__(
@@ -83,7 +84,7 @@ class Block(nn.Module):
     def _attention(self, axis: int, name: str) -> nn.Module:
         if self.linear_attention:
             return LinearTransformerLayer(self.heads, axis, name=name)
-        return TransformerLayer(self.heads, axis, self.dropout, name=name)
+        return TransformerLayer(self.heads, axis, self.dropout, self.hidden, name=name)
 
 
 class Backbone(nn.Module):
@@ -97,6 +98,7 @@ class Backbone(nn.Module):
     side_at_input: bool
     outputs: int
     rematerialise: bool = False
+    hidden: int | None = None
 
     @nn.compact
     def __call__(
@@ -106,7 +108,7 @@ class Backbone(nn.Module):
         x = to_activation(nn.relu(x + side.at(-1, observed) if self.side_at_input else x))
         skips, kind = jnp.zeros_like(x), nn.remat(Block) if self.rematerialise else Block
         for number in range(self.blocks):
-            block = kind(self.heads, self.linear_attention, self.dropout, name=f"block_{number}")
+            block = kind(self.heads, self.linear_attention, self.dropout, self.hidden, name=f"block_{number}")
             sides = side.at(2 * number, observed), side.at(2 * number + 1, observed)
             own_filters = jax.tree.map(operator.itemgetter(number), filters)
             residual, skip = block(to_activation(x + level_biases[number]), live, own_filters, *sides)
