@@ -50,12 +50,8 @@ def switched_off(fitted: td.Forecaster) -> dict[str, td.Forecaster]:
         "widening": {"widening": np.float32(1)},
     }
     states = {name: {"trained": state.trained._replace(params=params | own)} for name, own in changes.items()}
-    for name, fields in {
-        "volatility jump": {"volatility_threshold": np.inf},
-        "shrinking the network": {"trust": 1.0},
-    }.items():
-        model = dataclasses.replace(fitted.model, first_stage=dataclasses.replace(fitted.model.first_stage, **fields))
-        states[name] = {"recipe": state.recipe._replace(model=model)}
+    model = dataclasses.replace(fitted.model, first_stage=dataclasses.replace(fitted.model.first_stage, trust=1.0))
+    states["shrinking the network"] = {"recipe": state.recipe._replace(model=model)}
     twins = {name: copy.copy(fitted) for name in states}
     for name, twin in twins.items():
         twin._state = dataclasses.replace(state, **states[name])

@@ -62,7 +62,8 @@ class ResidualForecaster(Residual):
         updates = data.updates(4000) if cases >= 20 and data.rows >= 200 else 0
         batch = batch_for(256 * 24, data.channels * max(horizon, 24), most=128)
         settings = Settings(updates, batch, 2e-3, 0.1, validation_windows=int(np.clip(14 * batch, 64, 512)), patience=5)
-        return Recipe(cls(first_stage, cells=cells, widening=math.sqrt(1 + 5 / cases)), history + horizon, settings)
+        optimism = max(5 / cases, round(2 * horizon / data.longest, 2))  # of training errors; items share their shocks
+        return Recipe(cls(first_stage, cells=cells, widening=math.sqrt(1 + optimism)), history + horizon, settings)
 
     @property
     def horizon(self) -> int:

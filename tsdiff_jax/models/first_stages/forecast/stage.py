@@ -65,8 +65,8 @@ class LearnedForecast(FirstStage):
         dropout: in that network, while training.
         levels: the quantiles that it learns, ascending, with 0.5 in the middle. Between two modes, a cell's draws
             stray about as often as neighbouring levels are apart.
-        volatility_threshold: the spread is raised by as much as the log ratio of recent to usual volatility, over all
-            channels, exceeds this.
+        volatility_threshold: if given, the spread is raised by as much as the log ratio of recent to usual volatility,
+            over all channels, exceeds this.
         lags: the latest values, before the last, that the regression reads.
         augmentation: the share of the network's windows that get a made-up shift of regime, in a short table.
         trust: the share of the network's correction that is applied after training.
@@ -80,7 +80,7 @@ class LearnedForecast(FirstStage):
     width: int = 128
     dropout: float = 0.1
     levels: tuple[float, ...] = _LEVELS
-    volatility_threshold: float = 0.15
+    volatility_threshold: float | None = None
     lags: int = 4
     augmentation: float = 0.6
     trust: float = 1.0
@@ -219,8 +219,8 @@ class LearnedForecast(FirstStage):
         origin, ahead = jnp.append(origin * (1 - augmented), augmented), ahead * (1 - augmented)
         inputs = Inputs(summary.overview, summary.latest, jnp.dstack(cells), moves, origin, ahead)
         inputs = jax.tree.map(lambda part: jnp.clip(part, -_LARGEST_INPUT, _LARGEST_INPUT), inputs)
-        # A jump in the volatility of all channels, as on a holiday, is too rare to learn, so its effect is set.
-        log_spread += jnp.maximum(summary.volatility_ratio - self.volatility_threshold, 0)
+        if self.volatility_threshold is not None:
+            log_spread += jnp.maximum(summary.volatility_ratio - self.volatility_threshold, 0)
         return _Linear(baseline + summary.scale * move, summary.scale * jnp.exp(log_spread), inputs)
 
     def _marginals(self, params: Params, linear: _Linear, trust: float, dropout_key: Array | None = None) -> Marginals:
