@@ -40,7 +40,11 @@ class Tableau:
 def _through(rows: tuple[Row, ...], midpoint: Row | None = None) -> tuple[Row, ...]:
     """Return the polynomial that has a step's end, its slopes at both ends, and the midpoint if there is one."""
     stages, powers = np.eye(len(rows) + 1), np.arange(1, 4 if midpoint is None else 5)
-    conditions = [(powers == 1, stages[0]), (powers, stages[-1]), (powers**0, np.append(rows[-1], 0))]
+    conditions: list[tuple[np.ndarray, np.ndarray]] = [
+        (powers == 1, stages[0]),
+        (powers, stages[-1]),
+        (powers**0, np.append(rows[-1], 0)),
+    ]
     if midpoint is not None:
         conditions.append((0.5**powers, np.divide(midpoint, 2)))
     left, right = (np.array(side, float) for side in zip(*conditions, strict=True))

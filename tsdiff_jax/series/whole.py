@@ -43,4 +43,5 @@ class Series(NamedTuple):
         fields: Any = self.values, present & ~target, target, times, *covariates
         if self.effects is None:
             return Window(*fields)
-        return AdjustedWindow(*fields, np.e ** self.effects[..., 0], self.effects[..., 1])
+        fields += np.e ** self.effects[..., 0], self.effects[..., 1]
+        return AdjustedWindow(*fields)

@@ -37,7 +37,7 @@ def as_text(column: pd.Series) -> pd.Series:
 
 def as_key(value: Any) -> str:
     """Spell an id or a category so that 7, 7.0 and "7" agree, and so do all kinds of space and of Unicode form."""
-    if isinstance(value, float | np.floating) and value.is_integer():
+    if isinstance(value, float | np.floating) and float(value).is_integer():
         value = int(value)
     return " ".join(unicodedata.normalize("NFKC", str(value)).split())
 
@@ -151,4 +151,5 @@ def to_numbers(column: pd.Series) -> np.ndarray:
 def describe_cell(cells: pd.Series) -> str:
     """Begin a message about the first of some cells, whose index holds their positions in the table."""
     value = "" if pd.isna(cells.iloc[0]) else str(cells.iloc[0])
-    return f"Column {cells.name!r}, row {cells.index[0] + 1} holds {value[:60]!r}"
+    name = int(cells.name) if isinstance(cells.name, np.integer) else cells.name
+    return f"Column {name!r}, row {cells.index[0] + 1} holds {value[:60]!r}"

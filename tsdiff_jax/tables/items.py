@@ -238,7 +238,7 @@ class SortedRows:
             out_of_place &= own.min() < own[end] < own.max()
             if out_of_place or (end == -1 and gap > abs(distinct[neighbour] - distinct[other_end])):
                 raise InputError(
-                    f"The time {self.describe(at[0])} lies far from all others. Correct or remove the row."
+                    f"The time {self.describe(int(at[0]))} lies far from all others. Correct or remove the row."
                 )
 
     def per_item(self, encoded: np.ndarray, name: Hashable) -> np.ndarray:

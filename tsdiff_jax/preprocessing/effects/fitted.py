@@ -137,9 +137,9 @@ def _fit_calendar(items: Sequence[Steps]) -> Coefficients | None:
         expected = (values - rest + usual_value(rest)).reshape(means.shape)
         errors.append(np.nansum(np.abs(means - (np.exp(expected) - floor if proportional else expected)), axis=(0, 1)))
         fits.append((shared, own.reshape(TERMS, *means.shape[1:]).swapaxes(0, 1)))
-    proportional = positive & (errors[0] > (1 - _LEAST_GAIN) * errors[1])
-    shared, own = (np.where(proportional, gains, offsets) for offsets, gains in zip(*fits, strict=True))
-    return Coefficients.of(shared, own, proportional)
+    by_gain = positive & (errors[0] > (1 - _LEAST_GAIN) * errors[1])
+    shared, own = (np.where(by_gain, gains, offsets) for offsets, gains in zip(*fits, strict=True))
+    return Coefficients.of(shared, own, by_gain)
 
 
 def _daily_means(items: Sequence[Steps]) -> tuple[np.ndarray, np.ndarray]:
