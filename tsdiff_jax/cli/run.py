@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from tsdiff_jax import nn, parallel, tables, tasks
@@ -167,7 +166,7 @@ class Run:
 def _extent(items: list[tables.Item]) -> str:
     """Give the first and the last time, the share of absent rows, and the items that end early."""
     first, last = min(item.index[0] for item in items), max(item.index[-1] for item in items)
-    absent = 1 - sum(len(np.unique(item.steps)) for item in items) / sum(len(item.index) for item in items)
+    absent = 1 - sum(len(pd.unique(item.steps)) for item in items) / sum(len(item.index) for item in items)
     early = [item.id for item in items if item.index[-1] < last and isinstance(last, pd.Timestamp)]
     notes = [f"{100 * absent:.2g} % absent"] * bool(absent) + [f"ending early: {listing(early, 3)}"] * bool(early)
     return f" from {first} to {last}" + "".join(f" ({note})" for note in notes)

@@ -9,6 +9,7 @@ from pandas.tseries.frequencies import to_offset
 
 Unit = Literal["step", "ns", "us", "open", "D", "B", "MS", "ME", "BMS", "BME"]
 
+_FIRST_STAMPS = 1000  # that rule most units out
 _SECOND = 1_000_000
 _HOUR = 3600 * _SECOND
 DAY = 24 * _HOUR
@@ -196,10 +197,12 @@ def infer_grid(stamps: pd.Index, same_item: np.ndarray) -> Grid:
 def _infer_unit(stamps: pd.DatetimeIndex, same_item: np.ndarray) -> Unit:
     wall = Grid("D").readings(stamps)
 
-    def fits(unit: Unit) -> bool:
-        ticks, phases = Grid(unit).locate(wall)
+    def fits(unit: Unit, count: int = len(wall)) -> bool:
+        if count > _FIRST_STAMPS and not fits(unit, _FIRST_STAMPS):
+            return False
+        ticks, phases = Grid(unit).locate(wall[:count])
         advances = (np.diff(phases) == 0) & (np.diff(ticks) > 0)
-        return bool(advances[same_item].all() and Grid(unit).allows(phases).all())
+        return bool(advances[same_item[: count - 1]].all() and Grid(unit).allows(phases).all())
 
     if not fits("D"):
         return "ns" if stamps.unit == "ns" and (stamps.asi8 % 1000).any() else "us"

@@ -228,7 +228,7 @@ class SortedRows:
 
     def _refuse_stray(self, ticks: np.ndarray, step: int) -> None:
         """Refuse a first or a last time that lies far from all others, unless it opens a table that is in order."""
-        distinct = np.unique(ticks)
+        distinct = np.sort(pd.unique(ticks))  # several times faster than np.unique
         for end, neighbour, other_end in ((-1, -2, 0), (0, 1, -1)) if len(distinct) >= 20 else ():
             gap, at = abs(distinct[end] - distinct[neighbour]), np.flatnonzero(ticks == distinct[end])
             if gap <= 10 * step or len(at) > 1:
