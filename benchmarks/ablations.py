@@ -43,10 +43,8 @@ def refitted(name: str, fitted: td.Forecaster) -> Any:
 def switched_off(fitted: td.Forecaster) -> dict[str, td.Forecaster]:
     """Return the forecaster without each mechanism that can be removed after fitting."""
     params, state = fitted.params, fitted._fitted
-    unstretched = {"first_stage": params["first_stage"] | {"stretch": np.ones((2, 2), "f")}}
     changes = {
-        "stretches": unstretched,
-        "denoiser and stretches": unstretched | {"network": jax.tree.map(np.zeros_like, params["network"])},
+        "denoiser": {"network": jax.tree.map(np.zeros_like, params["network"])},
         "widening": {"widening": np.float32(1)},
     }
     states = {name: {"trained": state.trained._replace(params=params | own)} for name, own in changes.items()}

@@ -40,13 +40,13 @@ def test_pins_and_totals_give_the_conditional_law_of_a_gaussian_process():
     np.testing.assert_allclose(paths.std(axis=0)[free], deviation, rtol=0.1)
 
 
-def test_rejection_conditions_on_an_inequality_and_projection_only_keeps_it():
+def test_rejecting_and_moving_both_condition_on_an_inequality():
     rejected, moved = (gaussian_paths(td.Bound(0, None, times=0), reject) for reject in (True, False))
-    np.testing.assert_allclose(
-        rejected.mean(axis=0) / COVARIANCE.diagonal() ** 0.5, (2 / np.pi) ** 0.5 * 0.8**STEPS, atol=0.06
-    )
-    assert moved[:, 0].min() == 0
-    assert (moved[:, 0] == 0).mean() == pytest.approx(0.5, abs=0.03)
+    for paths in (rejected, moved):
+        np.testing.assert_allclose(
+            paths.mean(axis=0) / COVARIANCE.diagonal() ** 0.5, (2 / np.pi) ** 0.5 * 0.8**STEPS, atol=0.06
+        )
+        assert paths[:, 0].min() > 0
     with pytest.raises(td.InputError, match="too few for rejection"):
         gaussian_paths(td.Bound(9, None, times=0), reject=True)
 
@@ -102,10 +102,14 @@ def test_prices_are_modelled_as_log_returns_and_come_back_as_prices(tmp_path):
     td.Forecaster(9, log_returns={"high": "close"}, **UNTRAINED).fit(bars).save(tmp_path / "saved")
     prices = td.load(tmp_path / "saved").predict(bars * 1000, num_samples=2000).values / 1000
     returns = np.log(bars.div(bars["close"].shift(), axis="index"))
-    expected = td.Forecaster(9, **UNTRAINED).fit(returns).predict(num_samples=2000).values
+    of_returns = td.Forecaster(9, **UNTRAINED).fit(returns)
+    expected = of_returns.predict(num_samples=2000).values
     before = np.hstack([np.full((2000, 1), close[-1]), prices[:, :-1, 0]])
     np.testing.assert_allclose(np.log(prices / before[..., None]), expected, atol=2e-3)  # the window lacks one return
-    assert expected[..., 0].sum(axis=1).mean() == pytest.approx(0, abs=0.015)
+    drifts = [
+        of_returns.predict(returns[:stop], num_samples=2000).mean()["close"].sum() for stop in range(3000, 1000, -100)
+    ]
+    assert np.sqrt(np.mean(np.square(drifts))) < 0.015
 
     made = td.Generator(9, log_returns={"high": "close"}, **UNTRAINED).fit(bars).sample(2000).values
     growth = np.log(made[:, -1, 0] / close[-1])
@@ -114,5 +118,5 @@ def test_prices_are_modelled_as_log_returns_and_come_back_as_prices(tmp_path):
     assert np.median(np.log(made[:, -1, 1] / made[:, -1, 0])) == pytest.approx(0.005, abs=0.003)
 
     # Noise is pulled to its fitted mean only while the history agrees with that.
-    shifted = td.Forecaster(9, **UNTRAINED).fit(returns).predict(returns + 0.3).values
+    shifted = of_returns.predict(returns + 0.3).values
     assert shifted.mean() == pytest.approx(0.3, abs=0.02)

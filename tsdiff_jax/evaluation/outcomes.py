@@ -29,8 +29,8 @@ class Outcome:
     """One value for each path. For the measures of risk it is a gain, and they return a loss as positive.
 
     Example:
-        >>> print(Outcome(np.arange(-50.0, 49.0)).value_at_risk(95))
-        46 ± 2.2
+        >>> print(Outcome(np.arange(-100.0, 99.0)).value_at_risk(95))
+        91 ± 3.1
     """
 
     values: np.ndarray

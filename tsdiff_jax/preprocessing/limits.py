@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables import Item
@@ -14,11 +15,12 @@ Pair = tuple[float | None, float | None]
 Bounds = Pair | Mapping[Label, Pair] | None
 
 _PILE_SHARE = 0.03  # of values exactly on a limit, in at least half of the table's tenths; one outage makes no pile
+_MOST_FRACTIONS = 10_000  # in a column's range; finer ones are the rounding of a float
 _LEAST_COUNT = 20  # values from which to infer anything
 
 
 class Support(NamedTuple):
-    """The `(2, channel)` lows and highs that are in force, and the whole number that draws are multiples of, or 0."""
+    """The `(2, channel)` lows and highs that are in force, and the unit that draws are multiples of, or 0."""
 
     limits: np.ndarray
     unit: np.ndarray
@@ -31,7 +33,7 @@ class Limits(NamedTuple):
         declared: `(2, channel)` lows and highs.
         inferred: the same, from the data.
         first_step: how far each channel's second smallest value lies above its smallest: 1 for counts.
-        unit: the whole number of which all its values are multiples, or 0.
+        unit: the number of which all its values are multiples, or 0.
     """
 
     declared: np.ndarray
@@ -68,7 +70,7 @@ class Limits(NamedTuple):
         holds = np.stack([low >= self.inferred[0], high <= self.inferred[1]])
         # A constant that has moved may go either way.
         holds &= holds.all(axis=0) | (self.inferred[0] < self.inferred[1])
-        whole = ~(values % np.maximum(self.unit, 1) > 0).any(axis=0) if self.unit.any() else False
+        whole = ~(values % np.where(self.unit, self.unit, 1) > 0).any(axis=0) if self.unit.any() else False
         return Support(np.clip(np.where(holds, self.inferred, _unlimited(len(low))), *self.declared), self.unit * whole)
 
     def overshoot(self, values: np.ndarray, in_force: np.ndarray, scale: np.ndarray) -> np.ndarray:
@@ -88,7 +90,8 @@ class Limits(NamedTuple):
             "floor": np.isfinite(low) & (low != 0) & (low < high),
             "ceiling": np.isfinite(high) & (low < high),
             "constant": low == high,
-            "whole numbers": self.unit > 0,
+            "whole numbers": (self.unit > 0) & (self.unit % 1 == 0),
+            "fixed steps": self.unit % 1 > 0,
         }
         return [
             f"{kind}: {listing(itertools.compress(columns, which))}" for kind, which in kinds.items() if which.any()
@@ -102,12 +105,16 @@ def _is_falling(values: np.ndarray) -> np.ndarray:
     return (earlier > 0) & (later > 0.7 * earlier) & (quarters[-1] < 2 * later) & (values % 1 > 0).any(axis=0)
 
 
-def _counting_unit(values: np.ndarray) -> int:
-    """Return the whole number of which all values are multiples, or 0."""
-    distinct = np.unique(values[~np.isnan(values)]) if not (values[:100] % 1 > 0).any() else values[:0]
-    if len(distinct) < 2 or (distinct % 1).any() or np.abs(distinct).max() >= 2**53:
+def _counting_unit(values: np.ndarray) -> float:
+    """Return the whole number, or a binary fraction such as a half, of which all values are multiples, or 0."""
+    distinct = pd.unique(values[~np.isnan(values)])
+    if len(distinct) < 2:
         return 0
-    return int(np.gcd.reduce(distinct.astype(np.int64)))
+    exponent = 53 - np.frexp(np.abs(distinct).max())[1]
+    if ((whole := np.ldexp(distinct, exponent)) % 1).any():
+        return 0
+    unit = float(np.ldexp(np.gcd.reduce(whole.astype(np.int64)), -exponent))
+    return unit if unit % 1 == 0 or np.ptp(distinct) <= _MOST_FRACTIONS * unit else 0
 
 
 def _extremes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

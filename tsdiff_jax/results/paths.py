@@ -33,7 +33,7 @@ class Paths:
         draws: `(sample, cell)`, for those cells row by row. A JAX array gives its mean and quantiles on its device.
         limits: `(2, channel)` lows and highs, which draws are clipped to.
         before: the steps that led up to a forecast, for plots.
-        unit: for each channel or for all, the whole number that draws are rounded to a multiple of, or 0.
+        unit: for each channel or for all, what draws are rounded to a multiple of, or 0.
     """
 
     id: Hashable
@@ -127,7 +127,7 @@ class Paths:
     @property
     def units(self) -> np.ndarray:
         """Each channel's `unit`."""
-        return np.broadcast_to(self.unit, self.given.shape[1]).astype(int)
+        return np.broadcast_to(self.unit, self.given.shape[1])
 
     def _order_statistics(self, ranks: np.ndarray) -> np.ndarray:
         return self.holding(

@@ -143,7 +143,7 @@ def draw_constrained(draw: Draw, blanks: Sequence[Paths], columns: Sequence[Labe
     else:
         pilots = affordable if any(len(region.equalities.low) for region in regions) else 100
         pilots = max(pilots, min(_PILOTS_FOR_RANGES, affordable) * any(len(region.ranges.low) for region in regions))
-        drawn = (paths.drawn() for paths in draw(max(num_samples, pilots), seed))
+        drawn = (replace(paths, unit=0).drawn() for paths in draw(max(num_samples, pilots), seed))
         kept = [
             region.project(
                 own[:num_samples],

@@ -53,6 +53,7 @@ def _total(name: Hashable, members: Sequence[Paths]) -> Paths:
     if before is not None:
         earlier = (one.before.at(before.index).values for one in members if one.before)
         before = replace(before, id=name, values=np.asarray(sum(earlier)))
-    support = Support(np.sum([one.limits for one in members], axis=0), np.gcd.reduce([one.units for one in members]))
+    units = np.array([one.units for one in members])
+    support = Support(np.sum([one.limits for one in members], axis=0), units[0] * (units == units[0]).all(axis=0))
     blank = Paths.of_cells(name, first.index, np.asarray(given), support, before)
     return blank.holding(np.asarray(values)[:, np.isnan(given)])

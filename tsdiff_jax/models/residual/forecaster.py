@@ -11,8 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from tsdiff_jax.diffusion import Sampler
-from tsdiff_jax.models.first_stages.base import with_fitted
-from tsdiff_jax.models.first_stages.forecast.bijector import colour, stretch_along
+from tsdiff_jax.models.first_stages.forecast.bijector import colour
 from tsdiff_jax.models.first_stages.forecast.stage import LearnedForecast
 from tsdiff_jax.models.inputs import check_horizon
 from tsdiff_jax.models.protocols import Footprint, Params
@@ -20,12 +19,9 @@ from tsdiff_jax.models.recipes import DataStats, Recipe, batch_for
 from tsdiff_jax.models.residual.model import Residual, View
 from tsdiff_jax.models.residual.network import neighbours
 from tsdiff_jax.models.settings import Settings
-from tsdiff_jax.models.stages import ClosedFormStage, Stage
+from tsdiff_jax.models.stages import Stage
 from tsdiff_jax.series import Window
-from tsdiff_jax.stats.calibration import relative_spread
 
-# For the mean and for the rest. Training holds few totals, and the network partly learns them by heart.
-_STRETCHES = (1.0, 1.5), (0.85, 1.5)
 _TRUSTED_CYCLES = 120
 _LONGEST_HISTORY = 10_080  # a week of minutes
 
@@ -79,7 +75,6 @@ class ResidualForecaster(Residual):
             *self._calibration(),
             *self.first_stage.last_stages(),
             self._denoising(),
-            ClosedFormStage(self._match_draws, self.cells // 4, "all", self._real_and_drawn),
         )
 
     def sample(
@@ -109,23 +104,3 @@ class ResidualForecaster(Residual):
         own = jnp.dstack([jnp.abs(noisy), neighbours(jnp.abs(noisy)), jnp.abs(normal), side * leaning])
         terms = jnp.dstack([noisy, normal, leaning, neighbours(side)])
         return own, terms, lambda terms: terms[..., 0] + 0.3 * pull_back(terms[..., 1:].sum(axis=-1))[0]
-
-    def _real_and_drawn(self, params: Params, window: Window, number: Array) -> tuple[Array, ...]:
-        guess: Any = self.guess(params, window).inner
-        key, scored = jax.random.key(number), window.scored[-self.horizon :]
-        paths = self.first_stage.truth(params, key, window), self.sample(params | {"widening": 1.0}, key, window)
-        errors = (jnp.where(scored, guess.marginals.encode(path[-self.horizon :]), 0) for path in paths)
-        return *errors, guess.weight * scored
-
-    def _match_draws(self, params: Params, errors: tuple[np.ndarray, ...]) -> Params:
-        """A small denoiser in few steps misses some of the spread, most of all that of a total. Put it back."""
-        real, drawn, weight = errors
-        stretch = np.ones((2, 2), np.float32)
-        for axis in (1, 0):
-            for part, alone in enumerate(np.eye(2, dtype=np.float32)):
-                sizes = [relative_spread(stretch_along(axis, own, weight, alone), weight) or 1 for own in (real, drawn)]
-                stretch[axis, part] = np.clip(sizes[0] / sizes[1], *_STRETCHES[part])
-            drawn = stretch_along(axis, drawn, weight, stretch[axis])
-        # Errors in training can be too small, so they may reshape the draws but not narrow each cell's distribution.
-        stretch[0] *= max(1 / (relative_spread(drawn, weight) or 1), 1)
-        return with_fitted(params, stretch=stretch)

@@ -23,23 +23,23 @@ class ForecastBijector(NamedTuple):
     correlation: Params
     features: Array
     weight: Array  # of each cell's error as evidence
-    stretch: Array  # along time and along the channels: of the errors' mean, and of the rest
+    stretch: Array | None  # in models of format version 1: along time and the channels, of the mean and the rest
 
     def encode(self, values: Array) -> Array:
         modes, spectrum = self.correlation["modes"], self.correlation["spectrum"]
         normal = self.marginals.encode(values[-len(modes) :])
-        for axis in (0, 1):
-            normal = stretch_along(axis, normal, self.weight, 1 / self.stretch[axis])
+        for axis, factors in enumerate(() if self.stretch is None else self.stretch):
+            normal = _stretch_along(axis, normal, self.weight, 1 / factors)
         return modes @ (modes.T @ normal / spectrum) @ self.correlation["unmix"]
 
     def decode(self, residual: Array) -> Array:
         normal = colour(self.correlation, residual)
-        for axis in (1, 0):
-            normal = stretch_along(axis, normal, self.weight, self.stretch[axis])
+        for axis, factors in reversed(list(enumerate(() if self.stretch is None else self.stretch))):
+            normal = _stretch_along(axis, normal, self.weight, factors)
         return self.marginals.decode(normal)
 
 
-def stretch_along(axis: int, errors: Any, weight: Any, factors: Any) -> Any:
+def _stretch_along(axis: int, errors: Any, weight: Any, factors: Any) -> Any:
     """Multiply the mean of `(..., lead, channel)` errors along an axis by one factor, and the rest by another."""
     total, count = (part.sum(axis - 2, keepdims=True) for part in (errors * weight, weight))
     mean = total / (count + 1e-12)

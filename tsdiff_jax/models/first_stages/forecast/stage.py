@@ -108,7 +108,6 @@ class LearnedForecast(FirstStage):
             "spread_offset": jnp.zeros((self.horizon, channels)),
             "centre": jnp.zeros(channels),
             "tail_logit": jnp.zeros(channels),
-            "stretch": jnp.ones((2, 2)),
             "sides": jnp.ones((2, channels)),
             "correlation": no_correlation(self.horizon, channels),
         }
@@ -136,7 +135,7 @@ class LearnedForecast(FirstStage):
         features = jnp.tanh(spreads - spreads.mean(axis=0))
         weight = cell_weight((marginals.below + marginals.above) / 2, typical)
         return ForecastBijector(
-            marginals, params["first_stage"]["correlation"], features, weight, params["first_stage"]["stretch"]
+            marginals, params["first_stage"]["correlation"], features, weight, params["first_stage"].get("stretch")
         )
 
     def truth(self, params: Params, key: Array, window: Window) -> Array:
