@@ -137,6 +137,7 @@ def _from_version_1(part: dict[str, Any]) -> dict[str, Any]:
             "lags": 0,
             "augmentation": 0.6,
             "trust": 1.0,
+            "white_from_level": False,
         },
         "GPD": {"precision": "float32"},  # other tasks saved theirs as an option
     }

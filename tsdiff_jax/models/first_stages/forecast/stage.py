@@ -70,6 +70,8 @@ class LearnedForecast(FirstStage):
         lags: the latest values, before the last, that the regression reads.
         augmentation: the share of the network's windows that get a made-up shift of regime, in a short table.
         trust: the share of the network's correction that is applied after training.
+        white_from_level: in a channel that is nearly white noise, shrink the regression towards its level and not
+            towards its last value.
     """
 
     horizon: int = 24
@@ -84,6 +86,7 @@ class LearnedForecast(FirstStage):
     lags: int = 4
     augmentation: float = 0.6
     trust: float = 1.0
+    white_from_level: bool = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seasons", tuple(self.seasons))
@@ -180,7 +183,8 @@ class LearnedForecast(FirstStage):
         )
         summary = summarise(values, observed, fitted["step_variance"], horizon=self.horizon, seasons=self.seasons)
         candidates = [*jnp.unstack(summary.candidates, axis=-1), *self._covariate_candidates(adjusted, summary.scale)]
-        summary, baseline = with_effects(summary, summary.last + effect[-self.horizon :], window)
+        start = summary.last + summary.scale * summary.to_level * self.white_from_level
+        summary, baseline = with_effects(summary, start + effect[-self.horizon :], window)
         if self.lags:
             terms = lagged_values(raw, present, baseline, lags=self.lags, seasons=self.seasons)
             candidates += [term / summary.scale for term in terms]

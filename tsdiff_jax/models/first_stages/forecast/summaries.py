@@ -30,6 +30,7 @@ class Summary(NamedTuple):
     volatility_ratio: Array  # (): the logarithm of how much rougher than usual all channels have lately been
     latest: Array  # (time, channel): the last steps, as differences from the history's level
     overview: Array  # (channel, feature): the latest values, and all of the above that is the same for every lead
+    to_level: Array  # (channel,): from the last value to the long-run level, in a channel that is nearly white noise
 
 
 def summarise(
@@ -107,6 +108,7 @@ def summarise(
         (lately - usually).sum() / (channels + _FEW_CHANNELS),
         recent_values[-_LATEST_STEPS:],
         jnp.concatenate([recent_values, flat, flat_spreads]).T,
+        to_mean + steady[1][-1] * nearly_white,
     )
 
 
