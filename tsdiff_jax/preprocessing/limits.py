@@ -127,10 +127,10 @@ def _unlimited(channels: int) -> np.ndarray:
 
 def _declare(bounds: Bounds, columns: Sequence[Label]) -> np.ndarray:
     declared = _unlimited(len(columns))
-    pairs: Mapping[Label, Any] = (
-        bounds if isinstance(bounds, Mapping) else dict.fromkeys(columns, bounds or (None, None))
-    )
-    for name, pair in pairs.items():
+    pairs: Any = [(slice(None), bounds or (None, None))]
+    if isinstance(bounds, Mapping):
+        pairs = zip(positions(columns, list(bounds), "bounded"), bounds.values(), strict=True)
+    for channels, pair in pairs:
         try:
             low, high = (
                 endless if end is None else float(end) for end, endless in zip(pair, (-np.inf, np.inf), strict=True)
@@ -139,5 +139,5 @@ def _declare(bounds: Bounds, columns: Sequence[Label]) -> np.ndarray:
             low = high = np.nan
         if not low <= high:
             raise InputError(f"bounds must be (low, high) with low <= high, and None for no limit; got {pair!r}.")
-        declared[:, positions(columns, name, "bounded")[0]] = low, high
+        declared[0, channels], declared[1, channels] = low, high
     return declared

@@ -122,8 +122,8 @@ def require_column(frame: pd.DataFrame, name: Label, role: str) -> pd.Series:
 def positions(columns: Sequence[Label], names: Names | None, role: str) -> list[int]:
     """Return where one name, or each of several, stands among `columns`. None means all."""
     wanted = [names] if isinstance(names, str | int) else columns if names is None else names
-    known = pd.DataFrame(columns=list(columns))
-    return [list(columns).index(require_column(known, name, role).name) for name in wanted]
+    known, places = pd.DataFrame(columns=list(columns)), {name: place for place, name in enumerate(columns)}
+    return [places[name if name in places else require_column(known, name, role).name] for name in wanted]
 
 
 def find_time_column(frame: pd.DataFrame, free: Sequence[Label], id_col: Label | None = None) -> Label | None:
