@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.nn.initializers import Initializer
+from jax.typing import DTypeLike
 
 from tsdiff_jax.nn.products import product, to_activation
 
@@ -17,7 +18,7 @@ InitializerName = Literal["default", "he", "zero", "attention"]
 def symmetric_uniform(bound: float) -> Initializer:
     """Return the initialiser U(-bound, bound)."""
 
-    def initialise(key: Array, shape: tuple[int, ...], dtype: type = jnp.float32) -> Array:
+    def initialise(key: Array, shape: tuple[int, ...], dtype: DTypeLike = jnp.float32) -> Array:
         return jax.random.uniform(key, shape, dtype, -bound, bound)
 
     return initialise  # type: ignore[return-value]

@@ -96,7 +96,7 @@ class Classifier(Task):
         usual = self.recipe.length
         lengths = np.array([bucket(len(item.index), usual) for item in items])
         probabilities = np.zeros((len(items), self.model.classes))
-        for length in np.unique(lengths):
+        for length in np.unique(lengths).tolist():
             chosen = np.flatnonzero(lengths == length).tolist()
             windows = _windows([self.standardise(items[at]) for at in chosen], length)
             with self._precision_for(self.model):

@@ -66,7 +66,7 @@ def hide_similar_gaps(items: Sequence[Item], window: int, seed: int, *, uneven: 
     held_out = [len(one.index) - training.first_held_out(len(one.index), window, at) for at, one in enumerate(items)]
     unseen = any(held_out)
     rng, room, trials = np.random.default_rng(seed), max(_MOST_CELLS // pattern.shape[1], window), list[Trial]()
-    for number in rng.permutation(len(items)) if len(pattern) else ():
+    for number in rng.permutation(len(items)).tolist() if len(pattern) else ():
         item = items[number]
         steps = min(held_out[number] if unseen else len(item.index), room)
         if not steps or len(trials) == _MOST_ITEMS:

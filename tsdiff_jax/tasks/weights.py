@@ -30,7 +30,7 @@ def check_start(model: Any, params: models.Params, window: series.Window) -> Non
 
 def to_leaves(model: Any, params: models.Params, window: series.Window) -> dict[str, Any]:
     """Return any pytree as numbered arrays, with the window from which the model's `init` gives its structure."""
-    if jax.tree.structure(params) != jax.tree.structure(_abstract(model, window)):
+    if len({jax.tree.structure(tree) for tree in (params, _abstract(model, window))}) > 1:
         raise InputError(
             f"The parameters cannot be saved: they are neither dictionaries of arrays, nor the pytree that "
             f"{type(model).__name__}.init gives."

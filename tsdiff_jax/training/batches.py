@@ -18,10 +18,10 @@ RAN_OUT = "The batches ran out before training ended. Pass a list or a loader th
 
 
 class Block(NamedTuple):
-    """Windows with leading axes `(batch, window)`, shared out along the second. The first `count` batches are real."""
+    """Windows with leading axes `(batch, window)`, shared out along the second. The first `filled` batches are real."""
 
     windows: Window
-    count: int
+    filled: int
 
 
 class BatchStream:
@@ -48,18 +48,15 @@ class BatchStream:
     def block(self, number: int) -> Block:
         """Return the latest block or any later one."""
         while self.taken <= number:
-            self._latest, self._coming, self.taken = (
-                self._coming.result(),
-                self._worker.submit(self._read),
-                self.taken + 1,
-            )
+            self._latest = self._coming.result()
+            self._coming, self.taken = self._worker.submit(self._read), self.taken + 1
         return self._latest
 
     def pool(self, cells: int) -> Pool:
         """Return the next windows, with about so many values, for a stage that needs them all at once."""
         wanted = -(-cells // (self.length * self.first.examples.values.size))
         blocks = [self.block(self.taken) for _ in range(wanted)]
-        if not (count := sum(block.count for block in blocks)):
+        if not (count := sum(block.filled for block in blocks)):
             raise InputError(RAN_OUT)
 
         def join(*parts: jax.Array) -> np.ndarray:

@@ -138,7 +138,8 @@ class HiddenState:
 
         first = encoded[..., rows.valid.argmax()] * rows.valid.any()
         y0 = first if exact else keys.state(keys.attend(first)), *[jnp.zeros(self.memory)] * (2 if self.memory else 0)
-        grid = (np.geomspace if self.memory else np.linspace)(FIRST, LAST, self.steps + 1)
+        span = FIRST, LAST, self.steps + 1
+        grid = np.geomspace(*span) if self.memory else np.linspace(*span)
         solution = ode.solve(
             ode.ODETerm(field),
             ode.RK4() if self.solver == "rk4" else ode.Heun(),

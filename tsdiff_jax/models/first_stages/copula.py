@@ -90,7 +90,7 @@ class Copula(FirstStage):
         return with_fitted(params, values=values)
 
     def _fit(self, params: Params, windows: Window) -> Params:
-        complete = ~np.isnan(windows.values).any(axis=(1, 2))
+        complete = ~np.isnan(np.asarray(windows.values)).any(axis=(1, 2))
         if not complete.any():
             raise InputError(f"No training window of {windows.values.shape[1]} steps is free of gaps.")
         values, drivers = np.asarray(windows.values)[complete], np.asarray(_all_drivers(windows))[complete]

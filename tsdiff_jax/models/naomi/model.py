@@ -247,7 +247,7 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
 
     def _measure(self, params: Params, windows: Window) -> Params:
         self._check_whole_steps(windows.observed)
-        if self.adversary and np.isnan(windows.values).any(axis=(1, 2)).all():
+        if self.adversary and np.isnan(np.asarray(windows.values)).any(axis=(1, 2)).all():
             raise InputError(
                 "Adversarial training needs windows with no gaps, and there are none. Leave adversary out."
             )
