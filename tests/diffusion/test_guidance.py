@@ -87,6 +87,7 @@ def test_a_weight_with_a_kink_does_not_diverge():
     assert paths[:, 0].mean() == pytest.approx(2, abs=0.1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("guided", [False, True])
 def test_sequential_monte_carlo_agrees_with_rejection(guided):
     denoiser, options = gaussian_denoiser(), {"schedule": diffusion.QuadraticSchedule()}

@@ -165,6 +165,7 @@ def test_no_sampler_bends_a_wide_gaussian_far_from_zero(sampler):
     assert drawn.std() == pytest.approx(3, rel=0.05)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("rule", [DDPM, DDIM, DPMSolver, diffusion.Leap, diffusion.Heun])
 def test_sampling_is_differentiable_by_the_grid_and_the_schedule(rule):
     @jax.jit

@@ -75,6 +75,7 @@ def test_one_wild_value_changes_little_and_forecasts_follow_the_unit(forecaster,
     np.testing.assert_allclose(1000 * small[0].values, samples[0].values, rtol=0.01)
 
 
+@pytest.mark.long
 def test_a_window_with_effects_can_be_exported(forecaster):
     window, keys = forecaster.window(item=0), jax.random.split(jax.random.PRNGKey(0), 2)
     exported = models.export_sampler(forecaster.model, forecaster.params, window, platforms=["cpu"])

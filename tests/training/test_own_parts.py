@@ -19,6 +19,8 @@ from docs.examples.own_sampler import PROCESS, Renoise
 from tsdiff_jax import diffusion, models, series, training
 from tsdiff_jax.training import batches, loop
 
+pytestmark = pytest.mark.long
+
 
 @dataclass(frozen=True)
 class Level:

@@ -22,6 +22,7 @@ from tsdiff_jax.results.constraints import Constraints
 from tsdiff_jax.results.paths import Paths, stays_on_device
 from tsdiff_jax.results.projection import Request, draw_constrained, find_regions
 from tsdiff_jax.results.samples import Samples
+from tsdiff_jax.stats.factors import typical_loading
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Table, find_column, flatten, listing
@@ -193,12 +194,12 @@ class Forecaster(Task):
             self._state = dataclasses.replace(self._fitted, loadings=loadings)
 
     def _loadings(self, items: Sequence[Item]) -> np.ndarray | None:
-        """A new item gets the mean loading, and so the mean correlation."""
+        """A new item gets the mean correlation."""
         if (fitted := self._fitted.loadings) is None:
             return None
         by_id, usual = (
             dict(zip((as_key(one.id) for one in self._fitted.history), fitted, strict=True)),
-            fitted.mean(axis=0),
+            typical_loading(fitted),
         )
         return np.stack([by_id.get(as_key(item.id), usual) for item in items])
 
