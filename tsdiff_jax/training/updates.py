@@ -1,7 +1,6 @@
 """The compiled part of training: batches shared out over devices and chunks, and many updates a dispatch."""
 
 import functools
-import hashlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from tsdiff_jax import parallel
 from tsdiff_jax.models import Params
 from tsdiff_jax.models.settings import Settings
 from tsdiff_jax.models.stages import Loss
+from tsdiff_jax.training.checkpoints import fingerprint
 
 _NO_DECAY = ("bias", "biases", "scale", "gain")
 
@@ -55,7 +55,7 @@ class Updater:
 
     def start(self, params: Params) -> Weights:
         """Return the state before the first update."""
-        flat = ravel_pytree({name: params[name] for name in self.trainable})[0]
+        flat = self._ravel(params)[0]
         return Weights(flat, flat, self.optimiser(params).init(flat), jnp.zeros(self.updates))
 
     def optimiser(self, params: Params) -> optax.GradientTransformationExtraArgs:
@@ -72,7 +72,7 @@ class Updater:
             optax.clip_by_global_norm(self.settings.clip_norm),
             optax.adamw(schedule, weight_decay=self.settings.weight_decay * decayed),
         )
-        own, unravel = self.settings.optimizer, ravel_pytree({name: params[name] for name in self.trainable})[1]
+        own, unravel = self.settings.optimizer, self._ravel(params)[1]
         return optax.chain(
             *(ours if own is None else [_on_tree(own, unravel)]),
             optax.scale(for_each_weight(lambda path: scales[path[0].key]) if scales else 1.0),
@@ -84,11 +84,11 @@ class Updater:
             return ""
         start, update = self.start(params), functools.partial(self.optimiser(params).update, value=0.0)
         program = re.sub("0x[0-9a-f]+", "", str(jax.make_jaxpr(update)(start.current, start.optimiser, start.current)))
-        return f"_{hashlib.sha256(program.encode()).hexdigest()[:12]}"
+        return f"_{fingerprint(program, ())}"
 
     def merge(self, params: Params, flat: Array) -> Params:
         """Return `params` with the trainable ones taken from `flat`."""
-        return params | ravel_pytree({name: params[name] for name in self.trainable})[1](flat)
+        return params | self._ravel(params)[1](flat)
 
     def advance(
         self, weights: Weights, params: Params, examples: Examples, key: Array, first: int, stop: int
@@ -120,6 +120,9 @@ class Updater:
 
     def mesh(self) -> jax.sharding.Mesh:
         return parallel.mesh(most=self.settings.batch_size)
+
+    def _ravel(self, params: Params) -> tuple[Array, Callable[[Array], Params]]:
+        return ravel_pytree({name: params[name] for name in self.trainable})
 
     def _total_loss(
         self, params: Params, examples: Examples, rows: Any, keys: Array, counted: Array, training: bool, flat: Array
