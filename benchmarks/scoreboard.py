@@ -46,6 +46,8 @@ class Contest:
         self.truth = np.array([by_item(future, targets) for _, future in self.splits])
         units = np.array([evaluation.naive_error(values, case.season) for values in by_item(table, targets)])
         self.units, self.peers = np.where(units > 0, units, np.nan)[:, None], {}
+        earliest = by_item(self.splits[0][0], targets)
+        self.memory = np.array([[pd.Series(column).autocorr() for column in values.T] for values in earliest])
         questions = [
             (values[-PEER_CONTEXT:], np.vstack([before[-PEER_CONTEXT:], after]))
             for history, future in self.splits
@@ -64,6 +66,7 @@ class Contest:
 
     def fit(self, make: Callable[..., td.Forecaster]) -> td.Forecaster:
         began, chosen = time.perf_counter(), {"train_steps": self.options.train_steps, "seed": self.options.seed}
+        chosen |= {"base": self.options.base} if self.options.base else {}
         fitted = make(self.case.horizon, known=self.case.known, quiet=True, **chosen).fit(self.splits[0][0])
         self.seconds = time.perf_counter() - began
         return fitted
@@ -81,7 +84,38 @@ class Contest:
             if axes in ((), -2) or paths.shape[axes] > 1:
                 sums = paths.sum(axes), self.truth.sum(axes)
                 row |= {f"{level} %{title}": evaluation.coverage(*sums, level) for level in (80, 90)}
-        return row
+        return row | (self.joined(paths) if self.options.base else {})
+
+    def joined(self, paths: np.ndarray) -> dict[str, float]:
+        """Return scores of whole paths over those of the same values, joined independently or by an AR(1) copula.
+
+        The copula has each series' own correlation from one step to the next, as neuralforecast's `simulate` has.
+        """
+        rng, memory = np.random.default_rng(0), np.nan_to_num(self.memory).clip(-0.99, 0.99)
+        noise = rng.normal(size=paths.shape)
+        chained = noise.copy()
+        for lead in range(1, self.case.horizon):
+            chained[..., lead, :] = memory * chained[..., lead - 1, :] + np.sqrt(1 - memory**2) * noise[..., lead, :]
+
+        def scores(drawn: np.ndarray) -> dict[str, float]:
+            drawn, truth = (np.nan_to_num(part / self.units) * ~np.isnan(self.truth) for part in (drawn, self.truth))
+            cases = list(
+                zip(
+                    drawn.swapaxes(0, 1).reshape(len(truth), len(drawn), -1), truth.reshape(len(truth), -1), strict=True
+                )
+            )
+            return {
+                "Energy": np.mean([evaluation.energy_score(*case) for case in cases]),
+                "Variogram": np.mean([evaluation.variogram_score(*case, most_pairs=5000) for case in cases]),
+                "Totals": evaluation.crps(drawn.sum(axis=-2), truth.sum(axis=-2), fair=True),
+            }
+
+        ours, ordered = scores(paths), np.sort(paths, axis=0)
+        return {
+            f"{name} over {peer}": ours[name] / theirs
+            for peer, normal in {"independent": noise, "AR(1)": chained}.items()
+            for name, theirs in scores(np.take_along_axis(ordered, normal.argsort(axis=0).argsort(axis=0), 0)).items()
+        }
 
 
 def parser() -> argparse.ArgumentParser:
@@ -92,6 +126,7 @@ def parser() -> argparse.ArgumentParser:
     made.add_argument("--peers-only", action="store_true", help="fill the cache, and print the peers' losses")
     made.add_argument("--peer-python", default=sys.executable)
     made.add_argument("--cache", type=Path, default=Path("build/scoreboard"))
+    made.add_argument("--base", help="a Chronos model to build on, such as amazon/chronos-2")
     made.add_argument("--train-steps", type=int)
     made.add_argument("--seed", type=int, default=0)
     return made

@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from tsdiff_jax.tables import demo_table, load_dataset, read_table
     from tsdiff_jax.tasks import (
         Bound,
+        Chronos,
         City,
         Classifier,
         Forecaster,
         Generator,
+        History,
         Imputation,
         Imputer,
         Order,
@@ -33,11 +35,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Bound",
+    "Chronos",
     "City",
     "Classifier",
     "DivergenceError",
     "Forecaster",
     "Generator",
+    "History",
     "Imputation",
     "Imputer",
     "InputError",

@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 
 import tsdiff_jax as td
-from tsdiff_jax.preprocessing.limits import Support
+from tsdiff_jax.preprocessing.supports import Support
 from tsdiff_jax.results.paths import Paths
 from tsdiff_jax.results.projection import Request, draw_constrained
 
 
 def constrained(covariance, constraints, count, columns="y", **options):
     given = np.full((len(covariance) // len(columns), len(columns)), np.nan)
-    support = Support(np.tile([[-np.inf], [np.inf]], len(columns)), 0)
+    support = Support.unlimited(len(columns))
     blank = Paths.of_cells(None, pd.RangeIndex(len(given)), given, support, None)
 
     def draw(count, seed):

@@ -1,3 +1,7 @@
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tsdiff_jax as td
+from tsdiff_jax import models, series
 from tsdiff_jax.tasks.windowing import longest_gap, place_windows
 
 STEPS, MEMORY = 20_000, 0.9
@@ -148,3 +153,82 @@ def test_a_new_item_with_few_values_gets_intervals_of_its_own_size():
     new = table.assign(unique_id=table["unique_id"] + 40, y=table["y"].where(table.index % 5 == 0))
     spreads = np.array([paths.drawn().std() for paths in imputer.impute(new).paths])
     assert 0.85 < np.median(spreads / sizes) < 1.3 and (spreads < 2.5 * sizes).all()
+
+
+def test_a_wild_reading_is_kept_but_drags_no_fill(imputer):
+    values = autoregression(9)[:300]
+    values[150, 0] = values[151, 1] = np.nan
+    wild = values.copy()
+    wild[150, 1], values[150, 1] = -998, np.nan
+    filled, without = (imputer.impute(one, num_samples=2000).values for one in (wild, values))
+    assert (filled[:, 150, 1] == -998).all()
+    np.testing.assert_array_equal(filled[:, [150, 151], [0, 1]], without[:, [150, 151], [0, 1]])
+
+
+def test_anomalies_are_listed_beside_their_fills_and_can_be_replaced(imputer):
+    table = pd.DataFrame(autoregression(9)[:300])
+    mean, covariance = exact_conditional(table.mask((table.index == 70)[:, None] & [False, True]).to_numpy()[60:80])
+    table.loc[70, 1] += 6
+    rows = imputer.anomalies(table, rate=1e-4, num_samples=2000)
+    assert list(rows) == ["unique_id", "ds", "value", "median", "lo", "hi", "p"]
+    assert rows[["unique_id", "ds", "value"]].to_numpy().tolist() == [[1, 70, table.loc[70, 1]]]
+    expected = mean + covariance.item() ** 0.5 * np.array([0, -1.645, 1.645])
+    np.testing.assert_allclose(rows.loc[0, ["median", "lo", "hi"]].astype(float), expected, atol=0.2)
+    assert list(imputer.plot_anomalies(table, rows).axes[0].lines[-1].get_xdata()) == [70]
+    replaced = imputer.impute(table, replace_anomalies=1e-4, num_samples=2000).to_table()
+    assert (replaced != table).to_numpy().sum() == 1
+    assert replaced.loc[70, 1] == pytest.approx(mean.item(), abs=0.2)
+
+
+@dataclass(frozen=True)
+class Bridge:
+    """A user's own model, which is exact for a random walk whose standardised steps have this deviation."""
+
+    step: float
+    offset: float = 0.0
+
+    def init(self, key, window):
+        return {"unused": jnp.zeros(())}
+
+    def loss(self, params, key, window, *, training=True):
+        return params["unused"] ** 2
+
+    def sample(self, params, key, window):
+        walk = self.step * jax.random.normal(key, window.values.shape).cumsum(axis=0)
+        return window.complete(walk + series.interpolate(window.shown - walk, window.observed)[0] + self.offset)
+
+
+def test_a_gap_far_longer_than_the_window_meets_the_value_after_it():
+    values = np.random.default_rng(0).normal(size=20_000).cumsum()
+    values[5200:] += values[5000] + 40 - values[5200]
+    values[5001:5200] = np.nan
+    imputer = td.Imputer(model=Bridge(float(1 / np.nanstd(values))), context=24, train_steps=0).fit(values)
+    paths = imputer.impute(values, num_samples=400).values[:, 5000:5201, 0] - values[5000]
+    assert np.abs(paths.mean(axis=0) - np.linspace(0, 40, 201)).max() < 2
+    assert paths[:, 100].std() == pytest.approx(50**0.5, rel=0.15)
+    assert np.diff(paths).std(axis=0).max() < 1.2
+
+
+def test_a_column_that_straight_lines_fill_better_is_centred_on_them():
+    values = np.random.default_rng(0).normal(size=(3000, 2)).cumsum(axis=0)
+    values[np.arange(5, 3000, 7), 0] = np.nan
+    model = Bridge(float(1 / np.nanstd(values[:, 0])), offset=0.5)
+    imputer = td.Imputer(model=model, fallback=True, context=24, train_steps=0).fit(values)
+    assert "filled around straight lines: 0, 1" in imputer.describe()
+    filled = imputer.impute(values, num_samples=50)
+    np.testing.assert_allclose(filled.median(), pd.DataFrame(values).interpolate(), atol=1e-3)
+    assert filled.values[:, 5::7, 0].std(axis=0).mean() == pytest.approx(0.5**0.5, rel=0.15)
+    part = imputer.impute(values, num_samples=49, first_sample=1).values
+    np.testing.assert_allclose(part, filled.values[1:], atol=1e-3)
+
+
+@pytest.mark.long
+def test_a_wide_table_is_filled_from_the_channels_that_are_alike():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(600, 3))[:, np.arange(59) % 3] + 0.1 * rng.normal(size=(600, 59))
+    gappy = np.where(rng.random(values.shape) < 0.1, np.nan, values)
+    imputer = td.Imputer(train_steps=20, fallback=False).fit(gappy)
+    assert isinstance(imputer.model.first_stage, models.GroupedConditional)
+    errors = (imputer.impute(gappy, num_samples=50).values - values)[:, np.isnan(gappy)]
+    assert errors.mean(axis=0).std() < 0.13
+    assert errors.std(axis=0).mean() == pytest.approx(0.11, rel=0.3)

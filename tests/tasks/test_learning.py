@@ -55,4 +55,4 @@ def test_a_future_with_two_modes_shows_both(seed):
     peaks = forecaster.predict(future=table[-4:], num_samples=1000).values[:, 1, 0]
     down, between, up = ((np.abs(peaks - centre) < 0.5).mean() for centre in (-2, 0, 2))
     assert min(down, up) > 0.3
-    assert between < 0.07
+    assert between < 0.03

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import tsdiff_jax as td
+from tsdiff_jax.preprocessing.supports import Support
 from tsdiff_jax.results.paths import Paths
 from tsdiff_jax.results.projection import Request, draw_constrained
-from tsdiff_jax.series import Scaler
 
 pytestmark = pytest.mark.long
 
@@ -19,10 +19,7 @@ SALES = pd.DataFrame(np.random.default_rng(0).poisson([2.0, 6.0], (400, 2)), DAY
 
 
 def gaussian_paths(constraints, reject=False):
-    ends = np.array([[-np.inf], [np.inf]])
-    blank = Paths(
-        None, pd.RangeIndex(10), np.full((10, 1), np.nan), np.zeros((0, 10)), Scaler(np.zeros(1), np.ones(1)), ends
-    )
+    blank = Paths.of_cells(None, pd.RangeIndex(10), np.full((10, 1), np.nan), Support.unlimited(1), None)
 
     def draw(count, seed):
         return [blank.holding(np.random.default_rng(seed).multivariate_normal(np.zeros(10), COVARIANCE, count))]

@@ -37,7 +37,7 @@ def impute(given: Given) -> None:
     run = Run(given)
     imputer = run.task(tasks.Imputer)
     table, at, level = run.read("data", imputer), run.read("at", imputer), given.get("level")
-    samples = run.fit(imputer, table, at=at).impute(table, at=at, **run.request)
+    samples = run.fit(imputer, table, at=at).impute(table, at=at, **run.request, **pick(given, "replace_anomalies"))
     if at is None:
         filled, sources = samples.filled(level, add_rows=given["add_rows"])
         if not is_parquet(given.get("output")):
@@ -47,6 +47,18 @@ def impute(given: Given) -> None:
     run.write(imputer, [filled], samples)
     if not given["quiet"] and (check := imputer.self_check(table, seed=given["seed"])):
         run.say(str(check))
+
+
+def anomalies(given: Given) -> None:
+    run = Run(given)
+    imputer = run.task(tasks.Imputer)
+    table = run.read("data", imputer)
+    flagged = run.fit(imputer, table).anomalies(table, **pick(given, "rate", "level"), **run.drawing)
+    cells = sum(int((item.values == item.values).sum()) for item in imputer.schema.split(table))
+    run.say(
+        f"Flagged {len(flagged):,} of {cells:,} readings. About {given['rate'] * cells:,.0f} would be, with no fault."
+    )
+    run.write(imputer, [flagged], plot=lambda: imputer.plot_anomalies(table, flagged))
 
 
 def generate(given: Given) -> None:

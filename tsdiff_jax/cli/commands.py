@@ -46,14 +46,25 @@ def _command(name: str, text: str, *groups: o.Options) -> None:
 _command(
     "forecast",
     "Forecast every numeric column: rows of unique_id, ds, mean, median, lo-90 and hi-90.",
-    o.HORIZON + o.PATHS + o.QUANTILES + o.PLACES,
+    o.HORIZON + o.BASE + o.PATHS + o.QUANTILES + o.PLACES,
     o.SAMPLING + o.PRICES + o.SAVING + o.TABLE + o.PAST + o.FUTURE + o.CONSTRAINTS,
 )
 _command(
     "impute",
     "Write the same table with its gaps filled. --level 90 adds NAME-lo-90 and NAME-hi-90.",
     o.PATHS + o.PLACES + o.ADD_ROWS,
-    o.SAMPLING + o.MASK + o.SAVING + o.TABLE + o.PAST + o.CONSTRAINTS,
+    o.option(
+        "Results", "replace_anomalies", float, "Also fill the readings that are flagged at this rate, such as 0.001."
+    ),
+    o.SAMPLING + o.FILLING + o.SAVING + o.TABLE + o.PAST + o.CONSTRAINTS,
+)
+_command(
+    "anomalies",
+    "Find faulty readings: rows of unique_id, ds, value, median, lo, hi and p.",
+    o.option("Results", "rate", float, "The share of clean cells that may be flagged.", default=0.01),
+    o.option("Results", "level", float, "The interval from lo to hi, in per cent.", default=90.0),
+    o.OUTPUT + o.samples(100) + o.PLOT,
+    o.SAMPLING + o.FILLING + o.SAVING + o.TABLE + o.PAST,
 )
 _command(
     "generate",
@@ -67,7 +78,7 @@ _command(
 _command(
     "backtest",
     "Score forecasts of the table's own last steps, beside naive ones.",
-    o.HORIZON,
+    o.HORIZON + o.BASE,
     o.option("Model", "windows", int, "Past origins, one horizon apart: 28, or as many as fit in the later half."),
     o.option("Model", "refit", bool, "Fit again at every origin.", "--refit", default=False),
     o.samples(100) + o.PLOT + o.JSON,

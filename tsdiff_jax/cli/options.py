@@ -47,7 +47,11 @@ PLACES = [
 
 HORIZON = option("Model", "horizon", str, "Steps to forecast. For dhs at uneven times, a duration such as 6h.")
 MODEL = option("Model", "model", str, "residual, timegrad, timegrad-horizon, csdi, sssd, diffwave, naomi or dhs.")
-MASK = option("Model", "mask", _MANY, "What training hides: any of rm,rbm,bm,tf. By default, gaps like the table's.")
+FILLING = [
+    *option("Model", "mask", _MANY, "What training hides: any of rm,rbm,bm,tf. By default, gaps like the table's."),
+    *option("Model", "fallback", bool, "Use straight lines where they do better.", "--fallback/--no-fallback"),
+]
+BASE = option("Model", "base", str, "A Chronos model to build on: a name such as amazon/chronos-2, or a folder.")
 PRECISION = option("Model", "precision", str, "auto (the default: bfloat16 on a GPU or TPU), float32 or bfloat16.")
 SAMPLER = [
     *option("Model", "sampler", str, "dpm (the default), dpm-sde, ddim, ddpm, heun, pc or flow."),
@@ -72,6 +76,9 @@ SAMPLING = [
     *SAMPLER,
     *option("Model", "distil", int, "After training, teach the model to draw in 1 or 2 network calls."),
     *option("Model", "bounds", _MANY, "LOW:HIGH for all targets, or NAME=LOW:HIGH for one. An end may be empty."),
+    *option(
+        "Columns", "supports", _MANY, "NAME=KIND: running-total, degrees, radians, whole, any, or levels as 0,1,5."
+    ),
     *option("Times", "seasons", _MANY, "The cycles' lengths in steps, such as 24,168, in place of those found."),
     *option("Times", "holidays", str, "A country whose public holidays matter, such as US or DE-BY."),
     *option("Columns", "known", _MANY, "Columns that are known in advance."),

@@ -49,6 +49,13 @@ def named_values(texts: list[str], option: str) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in (text.partition("=") for text in texts)}
 
 
+def supports(texts: list[str]) -> dict[str, Any]:
+    kinds = named_values(texts, "--supports").items()
+    return {
+        name: [number(level, "--supports") for level in split([kind])] if "," in kind else kind for name, kind in kinds
+    }
+
+
 def prices(texts: list[str]) -> dict[str, str]:
     """NAME is a price, and NAME/BASE one whose returns are taken from BASE's last value."""
     return {name: base or name for name, _, base in (text.partition("/") for text in split(texts))}

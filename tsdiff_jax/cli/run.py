@@ -24,7 +24,7 @@ Given = dict[str, Any]  # the options that have a value
 
 _LISTS = ("target", "known", "past", "static", "mask")
 _TIMES = ("time_col", "day_first", "freq", "aggregate", "absent", "holidays")
-_FITTING = ("model", "context", "train_steps", "learning_rate", "batch_size", "distil", "id_col", *_TIMES)
+_FITTING = ("model", "context", "train_steps", "learning_rate", "batch_size", "distil", "fallback", "id_col", *_TIMES)
 
 
 def pick(given: Given, *names: str) -> Given:
@@ -66,22 +66,23 @@ class Run:
         return kind(
             sampler=sampler,
             bounds=parsing.bounds(given.get("bounds", [])),
+            supports=parsing.supports(given.get("supports", [])),
             log_returns=parsing.prices(given.get("log_returns", [])),
             seasons=[parsing.horizon(text) for text in parsing.split(given.get("seasons", []))],
             checkpoint_dir=self.checkpoints,
-            **pick(given, *_FITTING, "horizon", "length", "precision", "seed", "quiet"),
+            **pick(given, *_FITTING, "horizon", "base", "length", "precision", "seed", "quiet"),
             **{name: parsing.split(texts) for name, texts in pick(given, *_LISTS).items()},
         )
 
     def load(self, kind: Any, free: tuple[str, ...] = ()) -> Any:
         """Open the saved task, and refuse the options that it has fixed, but for the `free` ones."""
         given = self._given
-        for name in pick(given, *_FITTING, *_LISTS, "log_returns", "seasons", "days"):
+        for name in pick(given, *_FITTING, *_LISTS, "log_returns", "seasons", "supports", "days"):
             if name not in free:
                 raise InputError(
                     f"--{name.replace('_', '-')} was fixed when the model was fitted. Leave it or --load out."
                 )
-        task = tasks.load(given["load"])
+        task = tasks.load(given["load"], **pick(given, "base"))
         if type(task) is not kind:
             raise InputError(
                 f"{given['load']} holds a saved {type(task).__name__}, but this command needs a {kind.__name__}."

@@ -11,6 +11,7 @@ from tsdiff_jax.models.first_stages.copula import Copula
 from tsdiff_jax.models.first_stages.echo import Echo
 from tsdiff_jax.models.first_stages.forecast.stage import LearnedForecast
 from tsdiff_jax.models.first_stages.gaussian.conditional import GaussianConditional
+from tsdiff_jax.models.first_stages.gaussian.groups import GroupedConditional
 from tsdiff_jax.models.first_stages.gaussian.refinement import RefinedConditional
 from tsdiff_jax.models.first_stages.interpolation import Interpolation
 from tsdiff_jax.models.gpd.model import GPD
@@ -39,6 +40,7 @@ from tsdiff_jax.models.protocols import (
 )
 from tsdiff_jax.models.recipes import DataStats, Recipe, SelfSizing
 from tsdiff_jax.models.registry import register
+from tsdiff_jax.models.residual.blended import BlendedForecaster
 from tsdiff_jax.models.residual.forecaster import ResidualForecaster
 from tsdiff_jax.models.residual.generator import ResidualGenerator
 from tsdiff_jax.models.residual.model import Residual
@@ -57,6 +59,7 @@ __all__ = [
     "SSSD",
     "STGCN",
     "STID",
+    "BlendedForecaster",
     "ChainableModel",
     "ClassifyingModel",
     "ClosedFormStage",
@@ -74,6 +77,7 @@ __all__ = [
     "GenerateOnly",
     "GradientStage",
     "GraphWaveNet",
+    "GroupedConditional",
     "HasFootprint",
     "HiddenState",
     "Interpolation",

@@ -14,31 +14,41 @@ from tsdiff_jax.tables.items import clock
 _LEAST_WINDOWS = 12
 
 
+def shortfall(schema: Schema, items: Sequence[Item], horizon: Horizon) -> str | None:
+    """Say why a table is too short to learn from, if it is."""
+    rows, steps = _rows(items), max(_steps(schema, horizon), 1)
+    if np.maximum(rows - steps, 0).sum() >= (needed := max(steps, _LEAST_WINDOWS)):
+        return None
+    return (
+        f"The history is too short {f'for a horizon of {horizon}' if horizon else 'to learn from'}: the longest series "
+        f"has {rows.max()} rows with values, and {needed + steps} are needed."
+    )
+
+
 def measure(job: Job, schema: Schema, items: Sequence[Item], horizon: Horizon, context: int | None) -> DataStats:
-    """Return the statistics of a table, or refuse one that is too short."""
-    gaps = [np.isnan(item.values) for item in items]
-    rows = np.array([(~gap.all(axis=1)).sum() for gap in gaps])
-    steps = int(bool(horizon) if schema.irregular else horizon)  # type: ignore[arg-type]
-    needed = max(steps, _LEAST_WINDOWS)
-    if np.maximum(rows - max(steps, 1), 0).sum() < needed:
-        purpose = f"for a horizon of {horizon}" if horizon else "to learn from"
-        raise InputError(
-            f"The history is too short {purpose}: the longest series has {rows.max()} rows with values, "
-            f"and {needed + max(steps, 1)} are needed."
-        )
+    """Return the statistics of a table."""
+    gaps, rows, steps = [np.isnan(item.values) for item in items], _rows(items), _steps(schema, horizon)
     longest = items[int(rows.argmax())]
     if context and context > len(longest.index):
         raise InputError(f"context is {context}, but the longest series has {len(longest.index)} steps.")
     missing = float(sum(gap.sum() for gap in gaps) / sum(gap.size for gap in gaps))
-    sizes = len(schema.targets), _round_rows(int(rows.sum())), len(longest.index)
+    sizes = longest.values.shape[1], _round_rows(int(rows.sum())), len(longest.index)
     seasons, aligned = schema.seasons or series.find_seasons(longest.values), len({len(gap) for gap in gaps}) == 1
-    if 2 * max(schema.cycles, default=0) + steps > len(longest.index):
+    if schema.cycles and 2 * max(schema.cycles) + steps > len(longest.index):
         raise InputError(
             f"A season of {schema.cycles[-1]} steps must occur twice, but the longest series has {len(longest.index)}."
         )
     seasons = tuple(season for season in seasons if season > 1)
     timing = _timing(schema, items, horizon) if schema.irregular else None
     return DataStats(job, *sizes, missing, seasons, steps, context, aligned_items=len(items) * aligned, timing=timing)
+
+
+def _rows(items: Sequence[Item]) -> np.ndarray:
+    return np.array([(~np.isnan(item.values).all(axis=1)).sum() for item in items])
+
+
+def _steps(schema: Schema, horizon: Horizon) -> int:
+    return int(bool(horizon) if schema.irregular else horizon)  # type: ignore[arg-type]
 
 
 def _timing(schema: Schema, items: Sequence[Item], horizon: Horizon) -> Timing:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tsdiff_jax.preprocessing.effects.fitted import Effects, Steps
+from tsdiff_jax.preprocessing.encoding import Encoding
 from tsdiff_jax.preprocessing.limits import Limits
 from tsdiff_jax.preprocessing.returns import Returns
 from tsdiff_jax.series import Scaler, Series, clip_outliers
@@ -28,6 +29,7 @@ class Units:
             Where most items have enough, such an item gets its own, shrunk towards theirs.
         least_count: how many values that is. With None all items share it.
         returns: the prices that a model sees as log returns.
+        encoding: the running totals and the angles, which it sees in another form.
         effects: those of the calendar and the known covariates, for a model that takes them.
     """
 
@@ -35,13 +37,14 @@ class Units:
     shared: dict[str, Scaler]
     least_count: int | None
     returns: Returns
+    encoding: Encoding
     effects: Effects | None = None
 
     @classmethod
-    def fit(cls, items: Sequence[Item], least_count: int | None, returns: Returns) -> "Units":
+    def fit(cls, items: Sequence[Item], least_count: int | None, returns: Returns, encoding: Encoding) -> "Units":
         shared = {name: Scaler.fit(np.vstack([getattr(item, name) for item in items])) for name in _COVARIATES}
-        shared["values"] = Scaler.fit(np.vstack([returns.encode(item) for item in items]))
-        units = cls({}, shared, least_count, returns)
+        shared["values"] = Scaler.fit(np.vstack([encoding.encode(returns.encode(item)) for item in items]))
+        units = cls({}, shared, least_count, returns, encoding)
         for _ in range(2):  # the second time, items with few values can borrow from the rest
             units = replace(units, by_item={as_key(item.id): units._new_scaler(item) for item in items if least_count})
         return units
@@ -54,11 +57,15 @@ class Units:
             as_key(item.id): Steps(
                 item.index,
                 self._regressors(schema, item),
-                clip_outliers(self.returns.encode(item)) / self.scaler(item).scale,
+                clip_outliers(self.encode(item)) / self.scaler(item).scale,
             )
             for item in items
         }
         return replace(self, effects=Effects.fit(steps, seasons, daily=schema.grid.shows_days))
+
+    def encode(self, item: Item) -> np.ndarray:
+        """Return an item's values in the form that a model sees, before they are standardised."""
+        return self.encoding.encode(self.returns.encode(item))
 
     def _regressors(self, schema: Schema, item: Item) -> np.ndarray:
         return np.hstack([self.shared["known"].standardise(item.known), schema.holiday_flags(item.index)])
@@ -70,7 +77,7 @@ class Units:
         if (fitted := self.by_item.get(as_key(item.id))) is None:
             return self._new_scaler(item)
         # A history of quite another size, as in another unit, takes the fitted scaler along with it.
-        own = Scaler.fit(values := self.returns.encode(item), fallback=fitted, min_count=_LEAST_TO_RESCALE)
+        own = Scaler.fit(values := self.encode(item), fallback=fitted, min_count=_LEAST_TO_RESCALE)
         ratio = np.hypot(own.location, own.scale) / np.hypot(fitted.location, fitted.scale)
         varies = np.fmax.reduce(values) > np.fmin.reduce(values)
         ratio = np.where(varies & (np.abs(np.log(ratio)) > np.log(_OTHER_SIZE)), ratio, 1)
@@ -78,7 +85,7 @@ class Units:
 
     def _new_scaler(self, item: Item) -> Scaler:
         """A model that learned from items in their own units would misread a short one in the shared units."""
-        values, shared, least = self.returns.encode(item), self.shared["values"], self.least_count or 0
+        values, shared, least = self.encode(item), self.shared["values"], self.least_count or 0
         scaler, count = Scaler.fit(values, fallback=shared, min_count=least), (~np.isnan(values)).sum(axis=0)
         if not (self.by_item and (borrows := self._mostly_own & (count > 1) & (count < least)).any()):
             return scaler
@@ -94,17 +101,27 @@ class Units:
         return (self._all.scale != self.shared["values"].scale).mean(axis=0) > 0.5
 
     def decode(self, item: Item, draws: np.ndarray, before: Item) -> tuple[np.ndarray, Scaler | None]:
-        """Return a model's draws for the steps after `before` with their scaler, or as prices with none."""
-        if self.returns.priced.size:
-            return self.returns.decode(self.scaler(item).restore(draws), before), None
-        return draws, self.scaler(item)
+        """Return a model's draws for the steps after `before` with their scaler, or in the data's units with none."""
+        if self.encoding.is_identity and not self.returns.priced.size:
+            return draws, self.scaler(item)
+        paths = self.encoding.decode(self.scaler(item).restore(draws), before.values)
+        return self.returns.decode(paths, before) if self.returns.priced.size else paths, None
+
+    def fill(self, item: Item, draws: np.ndarray) -> tuple[np.ndarray, Scaler | None]:
+        """Return a model's `(sample, cell)` draws for an item's gaps, in the same way."""
+        if self.encoding.is_identity:
+            return draws, self.scaler(item)
+        scaler, channels = self.scaler(item), np.nonzero(np.isnan(self.encode(item)))[1]
+        return self.encoding.fill(
+            item.values, Scaler(scaler.location[channels], scaler.scale[channels]).restore(draws)
+        ), None
 
     def series(self, schema: Schema, item: Item, part: Item, calendar: np.ndarray, limits: Limits) -> Series:
         """Standardise a part of an item, or its continuation, with `calendar` features after the known covariates."""
         known, past, static = (self.shared[name].standardise(getattr(part, name)) for name in _COVARIATES)
-        scaler, in_force = self.scaler(item), limits.given(item.values).limits
+        scaler, in_force = self.scaler(item), self.encoding.limits(limits.given(item.values))
         in_force[:, self.returns.priced] = np.nan  # a price's limits say nothing of its returns
-        values = scaler.standardise(limits.overshoot(self.returns.encode(part), in_force, scaler.scale))
+        values = scaler.standardise(limits.overshoot(self.encode(part), in_force, scaler.scale))
         time_deltas = schema.time_deltas(part.index) if schema.irregular else None
         whole = Series(
             values, np.hstack([known, schema.holiday_flags(part.index), calendar]), past, static, time_deltas
@@ -118,7 +135,7 @@ class Units:
     def to_saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
         arrays = {name: np.stack([scaler.location, scaler.scale]) for name, scaler in self.shared.items()}
         arrays["by_item"] = np.array([[scaler.location, scaler.scale] for scaler in self.by_item.values()])
-        arrays["returns"] = np.array(self.returns)
+        arrays |= {"returns": np.array(self.returns), "encoding": self.encoding._asdict()}
         effects = {"effects": self.effects.to_saved()} if self.effects else {}
         return {"ids": list(self.by_item), "least_count": self.least_count}, arrays | effects
 
@@ -127,4 +144,5 @@ class Units:
         by_item = {key: Scaler(*pair) for key, pair in zip(described["ids"], arrays["by_item"], strict=True)}
         shared = {name: Scaler(*arrays[name]) for name in ("values", *_COVARIATES)}
         effects = Effects.from_saved(described["ids"], arrays["effects"]) if "effects" in arrays else None
-        return cls(by_item, shared, described["least_count"], Returns(*arrays["returns"]), effects)
+        forms = Returns(*arrays["returns"]), Encoding(**arrays.get("encoding", {}))
+        return cls(by_item, shared, described["least_count"], *forms, effects)

@@ -135,5 +135,16 @@ class Sum:
         return cells.rows(np.hstack([total, others]), np.append(-1.0, np.ones(others.shape[1])), 0, 0)
 
 
+@dataclass(frozen=True)
+class RunningTotal:
+    """A column never falls. It is part of that column's support, which other constraints must not break."""
+
+    column: Label
+
+    def rows(self, cells: Cells) -> Rows:
+        own = cells.pick(None, [self.column])
+        return cells.rows(np.hstack([own[:-1], own[1:]]), [-1.0, 1.0], 0, None)
+
+
 Constraint = Bound | Pin | Total | Order | Sum
 Constraints = Constraint | Sequence[Constraint]

@@ -11,7 +11,7 @@ import pandas as pd
 
 from tsdiff_jax import parallel
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.preprocessing.limits import Support
+from tsdiff_jax.preprocessing.supports import Support
 from tsdiff_jax.series import Scaler
 from tsdiff_jax.tables import Item
 
@@ -31,9 +31,8 @@ class Paths:
     Attributes:
         given: `(time, channel)` values, with NaN in the cells that were drawn.
         draws: `(sample, cell)`, for those cells row by row. A JAX array gives its mean and quantiles on its device.
-        limits: `(2, channel)` lows and highs, which draws are clipped to.
+        support: what draws are clipped, rounded or wrapped to.
         before: the steps that led up to a forecast, for plots.
-        unit: for each channel or for all, what draws are rounded to a multiple of, or 0.
     """
 
     id: Hashable
@@ -41,9 +40,8 @@ class Paths:
     given: np.ndarray
     draws: Any
     scaler: Scaler
-    limits: np.ndarray
+    support: Support
     before: Item | None = None
-    unit: Any = 0
 
     @classmethod
     def blank(cls, item: Item, support: Support, before: Item | None = None) -> "Paths":
@@ -55,13 +53,21 @@ class Paths:
         cls, name: Hashable, index: pd.Index, given: np.ndarray, support: Support, before: Item | None
     ) -> "Paths":
         """Return no paths yet for the cells that are NaN in `given`."""
-        same = Scaler(np.zeros(given.shape[1]), np.ones(given.shape[1]))
         none = np.zeros((0, np.isnan(given).sum()))
-        return cls(name, index, given, none, same, support.limits, before, support.unit)
+        return cls(name, index, given, none, _same(given), support, before)
 
     def holding(self, draws: np.ndarray, scaler: Scaler | None = None) -> "Paths":
         """Fill a blank with standardised draws and their scaler, or with draws in the data's units."""
-        return replace(self, draws=draws.reshape(len(draws), -1), scaler=scaler or self.scaler)
+        held = replace(self, draws=draws.reshape(len(draws), -1), scaler=scaler or self.scaler)
+        if not self.support.rising.any():
+            return held
+        return replace(held, draws=self.support.keep_rising(self.given, held.drawn()), scaler=_same(self.given))
+
+    def overruled(self, blank: "Paths") -> "Paths":
+        """Return these paths for a blank that is given some of the cells that they drew."""
+        if (wanted := np.isnan(blank.given)[np.isnan(self.given)]).all():
+            return self
+        return replace(blank, draws=self.draws[:, wanted], scaler=self.scaler)
 
     def at_steps(self, steps: np.ndarray, channels: Any = slice(None)) -> "Paths":
         """Return some steps and channels."""
@@ -69,7 +75,7 @@ class Paths:
         numbers = np.where(missing, np.cumsum(missing).reshape(missing.shape) - 1, -1)[steps][:, channels]
         scaler = Scaler(self.scaler.location[channels], self.scaler.scale[channels])
         parts = self.index[steps], self.given[steps][:, channels], self.draws[:, numbers[numbers >= 0]]
-        return Paths(self.id, *parts, scaler, self.limits[:, channels], self.before, self.units[channels])
+        return Paths(self.id, *parts, scaler, self.support.of(channels), self.before)
 
     def some(self, samples: slice) -> "Paths":
         return replace(self, draws=self.draws[samples])
@@ -89,32 +95,29 @@ class Paths:
     def values(self) -> np.ndarray:
         """Return `(sample, time, channel)`."""
         if self.draws.shape[1] < self.given.size:
-            return self._by_cell(lambda drawn: drawn, len(self.draws))
-        values = _rounded(self.scaler.restore(self.draws.reshape(-1, *self.given.shape)), self.units)
-        return np.clip(values, *self.limits, out=values) if np.isfinite(self.limits).any() else values
+            return self._by_cell(lambda drawn, channels: drawn, len(self.draws))
+        return self.support.snap(self.scaler.restore(self.draws.reshape(-1, *self.given.shape)))
 
     def mean(self) -> np.ndarray:
-        """Return the `(time, channel)` mean."""
-        if isinstance(self.draws, jax.Array) and not self.units.any():
-            limits = self.scaler.standardise(self.limits)[:, np.nonzero(np.isnan(self.given))[1]]
-            return self.holding(np.asarray(_clipped_mean(self.draws, *limits)), self.scaler).values()[0]
-        return self._by_cell(lambda drawn: drawn.mean(axis=0), 1)[0]
+        """Return the `(time, channel)` mean. An angle's is taken around its circular mean."""
+        if isinstance(self.draws, jax.Array) and self.support.is_interval:
+            limits = self.scaler.standardise(self.support.limits)[:, np.nonzero(np.isnan(self.given))[1]]
+            return replace(self, draws=np.asarray(_clipped_mean(self.draws, *limits))).values()[0]
+        return self._statistic(lambda drawn: drawn.mean(axis=0), 1, self.support.continuous())[0]
 
     def quantiles(self, levels: Sequence[float], method: Any = "weibull") -> np.ndarray:
-        """Return `(level, time, channel)`."""
+        """Return `(level, time, channel)`. An angle's go clockwise around its circular mean, and may cross zero."""
         if not all(0 <= level <= 1 for level in levels):
             raise InputError(f"Quantiles lie between 0 and 1, got {list(levels)}.")
         said = np.where((len(self.draws) > 1) | np.equal(levels, 0.5), 1, np.nan)[:, None]  # one path is no interval
-        if isinstance(self.draws, jax.Array):
+        if isinstance(self.draws, jax.Array) and self.support.is_interval:
             # NumPy's estimators all interpolate between two order statistics, so only those leave the device.
             ranks = np.quantile(np.arange(len(self.draws)), levels, method=method)
             below, above = np.split(self._order_statistics(np.hstack([np.floor(ranks), np.ceil(ranks)])), 2)
-            found = below + (ranks % 1)[:, None, None] * (above - below)
-        else:
-            found = self._by_cell(lambda drawn: said * np.quantile(drawn, levels, axis=0, method=method), len(levels))
-        if not self.units.any():
-            return found
-        return np.where(np.isnan(self.given), _rounded(found, self.units).clip(*self.limits), self.given)
+            return below + (ranks % 1)[:, None, None] * (above - below)
+        return self._statistic(
+            lambda drawn: said * np.quantile(drawn, levels, 0, method=method), len(levels), self.support
+        )
 
     def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the flat positions of some drawn cells, and their `(sample, cell)` values in the data's units."""
@@ -124,34 +127,30 @@ class Paths:
             part = slice(first, first + size)
             yield cells[part], self._restore(self.draws[:, part], cells[part])
 
-    @property
-    def units(self) -> np.ndarray:
-        """Each channel's `unit`."""
-        return np.broadcast_to(self.unit, self.given.shape[1])
-
     def _order_statistics(self, ranks: np.ndarray) -> np.ndarray:
-        return self.holding(
-            np.asarray(jnp.sort(self.draws, axis=0, stable=False)[ranks.astype(int)]), self.scaler
-        ).values()
+        return replace(self, draws=np.asarray(jnp.sort(self.draws, axis=0, stable=False)[ranks.astype(int)])).values()
 
     def _restore(self, draws: np.ndarray, cells: np.ndarray) -> np.ndarray:
         channel = cells % self.given.shape[1]
         drawn = Scaler(self.scaler.location[channel], self.scaler.scale[channel]).restore(draws)
-        drawn = _rounded(drawn, self.units[channel])
-        return np.clip(drawn, *self.limits[:, channel], out=drawn)
+        return self.support.of(channel).snap(drawn)
 
-    def _by_cell(self, reduce: Callable[[np.ndarray], np.ndarray], count: int) -> np.ndarray:
+    def _statistic(self, reduce: Callable[[np.ndarray], np.ndarray], count: int, support: Support) -> np.ndarray:
+        def of_chunk(drawn: np.ndarray, channels: np.ndarray) -> np.ndarray:
+            own = support.of(channels)
+            return own.snap(reduce(own.centred(drawn)))
+
+        return self._by_cell(of_chunk, count)
+
+    def _by_cell(self, reduce: Callable[[np.ndarray, np.ndarray], np.ndarray], count: int) -> np.ndarray:
         result = np.tile(self.given.ravel(), (count, 1))
         for cells, drawn in self.chunks():
-            result[:, cells] = reduce(drawn)
+            result[:, cells] = reduce(drawn, cells % self.given.shape[1])
         return result.reshape(count, *self.given.shape)
 
 
-def _rounded(values: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """Round, in place, each position of the last axis that has a unit."""
-    if (whole := units > 0).any():
-        values[..., whole] = np.round(values[..., whole] / units[whole]) * units[whole] + 0.0  # never -0
-    return values
+def _same(given: np.ndarray) -> Scaler:
+    return Scaler(np.zeros(given.shape[1]), np.ones(given.shape[1]))
 
 
 @jax.jit

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.results.paths import Paths
-from tsdiff_jax.tables import Schema
+from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Label, Names, Table, positions
 
@@ -62,6 +62,30 @@ def plot_samples(
         handles, labels = axes[0, 0].get_legend_handles_labels()
         once = dict(zip(labels, handles, strict=True))
         figure.legend(once.values(), once.keys(), loc="outside upper center", ncols=len(once), frameon=False)
+    return figure
+
+
+def plot_anomalies(items: Sequence[Item], columns: Sequence[Label], flagged: pd.DataFrame) -> Figure:
+    """Draw the series with the most surprising readings, each around its own worst one."""
+    by_id, named = {as_key(item.id): item for item in items}, items[0].id is not None
+    names = flagged.get("variable", columns[0]) if named else flagged["unique_id"]
+    rows = flagged.assign(variable=names, unique_id=flagged["unique_id"].map(as_key) if named else as_key(None))
+    panels = list(itertools.islice(rows.sort_values("p").groupby(["unique_id", "variable"], sort=False), _MOST_PANELS))
+    panels = panels or [((as_key(items[0].id), columns[0]), rows)]
+    with _figure(10, 0.8 + 1.7 * len(panels)) as figure:
+        axes = figure.subplots(len(panels), squeeze=False)[:, 0]
+        for axis, ((key, name), own) in zip(axes, panels, strict=True):
+            item = by_id[key]
+            worst = item.index.get_loc(own["ds"].iloc[0]) if len(own) else 0
+            view = item.until(max(worst + _MOST_STEPS // 2, _MOST_STEPS)).last(_MOST_STEPS)
+            own = own[own["ds"].isin(view.index)]
+            axis.plot(
+                view.index, view.values[:, list(columns).index(name)], color="black", linewidth=1, label="readings"
+            )
+            axis.vlines(own["ds"], own["lo"], own["hi"], color=_COLOUR, alpha=0.5, linewidth=3, label="expected")
+            axis.plot(own["ds"], own["value"], "o", color="tab:red", markersize=4, label="flagged")
+            axis.set_title(f"{item.id}: {name}" if named else str(name), loc="left", fontsize="medium")
+        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
     return figure
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from tsdiff_jax.checks import check_count
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.results.constraints import Cells, Constraint, Constraints, Order, Rows
+from tsdiff_jax.results.constraints import Cells, Constraint, Constraints, Order, Rows, RunningTotal
 from tsdiff_jax.results.paths import Paths
 from tsdiff_jax.results.truncation import condition_on_inequalities
 from tsdiff_jax.tables.columns import Label
@@ -43,11 +43,15 @@ class Region:
     @classmethod
     def of(cls, constraints: Constraints, blank: Paths, columns: Sequence[Label]) -> "Region":
         """`blank` gives the times, the observed values and the limits."""
-        chosen = list(constraints) if isinstance(constraints, Sequence) else [constraints]
+        chosen: list[Any] = list(constraints) if isinstance(constraints, Sequence) else [constraints]
         if strange := [one for one in chosen if not isinstance(one, Constraint)]:
             raise InputError(f"A constraint is a Bound, a Pin, a Total, a Sum or an Order; got {strange[0]!r}.")
+        chosen += [RunningTotal(columns[channel]) for channel in np.flatnonzero(blank.support.rising)]
         cells, drawn = Cells(blank.index, columns), np.isnan(blank.given).ravel()
-        limits = blank.limits[:, np.flatnonzero(drawn) % len(columns)]
+        limits = blank.support.limits[:, np.flatnonzero(drawn) % len(columns)]
+        for channel in np.flatnonzero(blank.support.circle[1]):
+            start, period = blank.support.circle[:, channel]
+            limits[:, np.flatnonzero(drawn) % len(columns) == channel] = [[start], [start + period * (1 - 1e-12)]]
         parts = [_given(one.rows(cells), blank.given.ravel()) for one in chosen]
         if not _feasible(parts, limits):
             raise InputError(f"No path{of_item(blank.id)} can keep {_conflict(chosen, parts, limits, blank)}.")
@@ -60,7 +64,10 @@ class Region:
         pairs = (pair for one in chosen if isinstance(one, Order) for pair in one.pairs(cells))
         ordered = [(number[a[drawn[a] & drawn[b]]], number[b[drawn[a] & drawn[b]]]) for a, b in pairs]
         is_order = np.concatenate(
-            [np.full(len(part.low), isinstance(one, Order)) for one, part in zip(chosen, parts, strict=True)]
+            [
+                np.full(len(part.low), isinstance(one, Order | RunningTotal))
+                for one, part in zip(chosen, parts, strict=True)
+            ]
         )
         used = np.diff(rows.matrix.indptr) > 0
         return cls(_select(rows, used), limits, ordered, _select(rows, used & ~is_order & (rows.low < rows.high)))
@@ -83,7 +90,7 @@ class Region:
             size = np.maximum(measured.std(axis=0), 1e-300)
             gain = np.linalg.lstsq(measured / size, swings, rcond=1e-4)[0]
             paths, given = (own + (wanted - own @ matrix.T) / size @ gain for own in (paths, pilots))
-        paths = condition_on_inequalities(paths, given, self.ranges, rng).copy()
+        paths = condition_on_inequalities(paths, given, self.ranges, rng)
         outside = ~self.holds(paths)
         if outside.any() and (np.diff(self.rows.matrix.indptr) > 1).any():
             paths[outside] = self._nearest(paths[outside], pilots)
@@ -143,7 +150,9 @@ def draw_constrained(draw: Draw, blanks: Sequence[Paths], columns: Sequence[Labe
     else:
         pilots = affordable if any(len(region.equalities.low) for region in regions) else 100
         pilots = max(pilots, min(_PILOTS_FOR_RANGES, affordable) * any(len(region.ranges.low) for region in regions))
-        drawn = (replace(paths, unit=0).drawn() for paths in draw(max(num_samples, pilots), seed))
+        drawn = (
+            replace(paths, support=paths.support.continuous()).drawn() for paths in draw(max(num_samples, pilots), seed)
+        )
         kept = [
             region.project(
                 own[:num_samples],
@@ -153,7 +162,8 @@ def draw_constrained(draw: Draw, blanks: Sequence[Paths], columns: Sequence[Labe
             for region, own, blank in zip(regions, drawn, blanks, strict=True)
         ]
     # Rounding a path that was moved would break its constraints again.
-    return [replace(blank, unit=blank.unit * reject).holding(own) for blank, own in zip(blanks, kept, strict=True)]
+    blanks = blanks if reject else [replace(blank, support=blank.support.continuous()) for blank in blanks]
+    return [blank.holding(own) for blank, own in zip(blanks, kept, strict=True)]
 
 
 def _reject(draw: Draw, regions: Sequence[Region], request: Request, batch: int, cells: int) -> list[np.ndarray]:
@@ -224,7 +234,7 @@ def _feasible(parts: Sequence[Rows], limits: np.ndarray) -> bool:
     return optimize.milp(np.zeros(limits.shape[1]), **problem).success
 
 
-def _conflict(constraints: Sequence[Constraint], parts: Sequence[Rows], limits: np.ndarray, blank: Paths) -> str:
+def _conflict(constraints: Sequence[Any], parts: Sequence[Rows], limits: np.ndarray, blank: Paths) -> str:
     """Name a set of the constraints that cannot hold, and of which every smaller one can."""
     needed = list(range(len(parts)))
     for number in list(needed):
@@ -232,7 +242,9 @@ def _conflict(constraints: Sequence[Constraint], parts: Sequence[Rows], limits: 
             needed.remove(number)
     reasons = [repr(constraints[number]) for number in needed]
     if _feasible([parts[number] for number in needed], np.full_like(limits, np.inf) * [[-1], [1]]):
-        ends = sorted({f"{low:g} to {high:g}" for low, high in blank.limits.T if low > -np.inf or high < np.inf})
+        ends = sorted(
+            {f"{low:g} to {high:g}" for low, high in blank.support.limits.T if low > -np.inf or high < np.inf}
+        )
         reasons.append(f"the columns' bounds ({', '.join(ends[:4])})")
     if not np.isnan(blank.given).all():
         reasons.append("the observed values")

@@ -114,7 +114,11 @@ class Samples(Questions):
         """
         wanted = {"median": 0.5} | interval_quantiles(level) | {f"q-{q:g}": q for q in _listed(quantiles)}
         statistics = [np.concatenate([one.mean()[None], one.quantiles(list(wanted.values()))]) for one in self.paths]
-        return self._keys().assign(**dict(zip(["mean", *wanted], _by_row(statistics), strict=True)))
+        return self.by_cell(["mean", *wanted], statistics)
+
+    def by_cell(self, names: Sequence[str], arrays: Sequence[np.ndarray]) -> pd.DataFrame:
+        """Return rows like `to_frame`'s, with a column for each name, from each item's `(name, time, channel)`."""
+        return self._keys().assign(**dict(zip(names, _by_row(arrays), strict=True)))
 
     def paths_frame(self) -> pd.DataFrame:
         """Return every drawn value, as rows of `unique_id, ds, sample, value`."""

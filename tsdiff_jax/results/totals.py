@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tsdiff_jax.errors import InputError
-from tsdiff_jax.preprocessing.limits import Support
+from tsdiff_jax.preprocessing.supports import Support
 from tsdiff_jax.results.paths import Paths
 from tsdiff_jax.tables import Schema
 from tsdiff_jax.tables.cells import as_key
@@ -53,7 +53,9 @@ def _total(name: Hashable, members: Sequence[Paths]) -> Paths:
     if before is not None:
         earlier = (one.before.at(before.index).values for one in members if one.before)
         before = replace(before, id=name, values=np.asarray(sum(earlier)))
-    units = np.array([one.units for one in members])
-    support = Support(np.sum([one.limits for one in members], axis=0), units[0] * (units == units[0]).all(axis=0))
+    units, limits = np.array([one.support.unit for one in members]), sum(one.support.limits for one in members)
+    support = Support.unlimited(units.shape[1])._replace(
+        limits=np.asarray(limits), unit=units[0] * (units == units[0]).all(axis=0)
+    )
     blank = Paths.of_cells(name, first.index, np.asarray(given), support, before)
     return blank.holding(np.asarray(values)[:, np.isnan(given)])

@@ -23,7 +23,8 @@ def condition_on_inequalities(
     centre, size = measured.mean(axis=0), measured.std(axis=0)
     either = np.vstack([measured, sums])
     active = ((either < rows.low) | (either > rows.high)).any(axis=0)
-    active &= (rows.low < centre + _FURTHEST * size) & (rows.high > centre - _FURTHEST * size)
+    active &= (size > 0) & (rows.low < centre + _FURTHEST * size) & (rows.high > centre - _FURTHEST * size)
+    paths = paths.copy()
     if not 0 < active.sum() <= len(pilots) // _PILOTS_FOR_ROW:
         return paths
     measured, sums, low, high = (
@@ -32,7 +33,6 @@ def condition_on_inequalities(
     broken = ((sums < low) | (sums > high)).any(axis=1)
     correlation = measured.T @ measured / len(pilots) + _RIDGE * np.eye(len(low))
     drawn = _truncated_normal(sums[broken].clip(low, high), correlation, low, high, rng)
-    paths = paths.copy()
     paths[broken] += (drawn - sums[broken]) @ np.linalg.lstsq(measured, pilots - pilots.mean(axis=0), rcond=1e-4)[0]
     return paths
 

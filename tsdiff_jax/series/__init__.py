@@ -17,12 +17,13 @@ from tsdiff_jax.series.scaling import Scaler, clip_outliers, find_spikes
 from tsdiff_jax.series.seasons import find_seasons
 from tsdiff_jax.series.simulators import WALL, billiards, city, hourly_load
 from tsdiff_jax.series.whole import Series
-from tsdiff_jax.series.window import AdjustedWindow, LabelledWindow, Window, stack
+from tsdiff_jax.series.window import AdjustedWindow, BaseWindow, LabelledWindow, Window, stack
 
 __all__ = [
     "NAMED_MASKS",
     "WALL",
     "AdjustedWindow",
+    "BaseWindow",
     "BlockMask",
     "HistoricalMask",
     "HorizonMask",

@@ -135,6 +135,16 @@ class AdjustedWindow(Window):
     offset: Float[Array, "time channel"] | None = None
 
 
+class BaseWindow(AdjustedWindow):
+    """A window with another forecaster's quantiles of its last steps, at some ascending `levels` with 0.5 among them.
+
+    It need have no effects.
+    """
+
+    quantiles: Float[Array, "level lead channel"] | None = None
+    levels: tuple[float, ...] = struct.field(pytree_node=False, default=(0.5,))
+
+
 def stack(windows: Sequence[Window]) -> Window:
     """Stack windows of one shape on a new leading axis, on the host."""
     return jax.tree.map(lambda *leaves: np.stack(leaves), *windows)

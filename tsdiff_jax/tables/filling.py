@@ -83,10 +83,11 @@ def fill_table(
         return np.take_along_axis(cells, channel[:, None], axis=1) if layout else cells
 
     drawn, extra_cells = by_row(filled), {suffix: by_row(arrays) for suffix, arrays in extra.items()}
+    unread = by_row([np.isnan(item.values) for item in items]) == 1  # also the readings that were replaced
     columns: dict[str, np.ndarray] = {}
     for number, name in enumerate(holders):
         observed = np.append(to_numbers(frame[name]), np.nan)[sources]
-        if (gaps := np.isnan(observed)).any():
+        if (gaps := np.isnan(observed) | unread[:, number]).any():
             # Widening float32 would spell an observed 0.1 as 0.10000000149.
             dtype = np.float32 if frame[name].dtype == np.float32 else np.float64
             result.isetitem(frame.columns.get_loc(name), np.where(gaps, drawn[:, number], observed).astype(dtype))

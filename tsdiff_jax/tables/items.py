@@ -12,6 +12,7 @@ import pandas as pd
 
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.tables.cells import as_key, describe_cell, refuse_look_alikes
+from tsdiff_jax.tables.columns import listing
 from tsdiff_jax.tables.frequency import Grid
 
 # A grid is refused when it is longer than both of these; the usual cause is one mistyped year.
@@ -102,6 +103,13 @@ class Item:
             cls(item_id, times[span], values[span], known[span], past[span], own, no_rows, no_rows)
             for item_id, span, own in zip(ids, spans, static, strict=True)
         )
+
+
+def pick_item(items: Sequence[Item], name: Hashable) -> Item:
+    """Return the only item, or the one with this id."""
+    if chosen := [one for one in items if len(items) == 1 or as_key(one.id) == as_key(name)]:
+        return chosen[0]
+    raise InputError(f"Pass item= one of the ids {listing(one.id for one in items)}.")
 
 
 def clock(index: pd.Index) -> np.ndarray:

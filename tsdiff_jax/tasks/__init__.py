@@ -1,5 +1,7 @@
 """The estimators, which take tables and return tables, with the results and the constraints that go with them."""
 
+from tsdiff_jax.bases.calling import History
+from tsdiff_jax.bases.chronos import Chronos
 from tsdiff_jax.results.constraints import Bound, Order, Pin, Sum, Total
 from tsdiff_jax.results.imputation import Imputation
 from tsdiff_jax.results.samples import Samples
@@ -18,10 +20,12 @@ from tsdiff_jax.transfer.cities import City
 __all__ = [
     "Backtest",
     "Bound",
+    "Chronos",
     "City",
     "Classifier",
     "Forecaster",
     "Generator",
+    "History",
     "Imputation",
     "Imputer",
     "Order",

@@ -15,8 +15,8 @@ from tsdiff_jax.parallel import bucket
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.cells import as_key, tidy_labels
 from tsdiff_jax.tables.columns import Table, listing
-from tsdiff_jax.tables.items import of_item
-from tsdiff_jax.tasks.task import Sources, Task, pick_item
+from tsdiff_jax.tables.items import of_item, pick_item
+from tsdiff_jax.tasks.task import Sources, Task
 
 MAX_ROWS, MAX_CLASSES = 4096, 100
 _HELD_OUT_EVERY = 7
@@ -46,7 +46,7 @@ class Classifier(Task):
     job = "classify"
 
     def __init__(self, *, model: Any = "dhs", **options: Any) -> None:
-        if unused := [name for name in ("context", "bounds", "log_returns") if options.get(name)]:
+        if unused := [name for name in ("context", "bounds", "supports", "log_returns") if options.get(name)]:
             raise InputError(f"A classifier reads each series whole and as it is. Leave {unused[0]} out.")
         super().__init__(model=model, **options)
         self._codes = np.zeros(0, int)  # the classes of the items being learned from

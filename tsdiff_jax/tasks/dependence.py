@@ -1,11 +1,13 @@
 """How the errors of different items move together, measured by forecasts from past origins."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tsdiff_jax import series
+from tsdiff_jax import models, series
 from tsdiff_jax.stats.factors import fit_loadings
 
 RANK = 12
@@ -16,6 +18,16 @@ _LARGEST_ERROR = 3.0
 _HALF_LIVES = 3  # from the newest origin to the oldest
 
 Errors = Callable[[series.Window], tuple[np.ndarray, np.ndarray]]  # stacked windows to errors and their weights
+
+
+@dataclass(frozen=True)
+class StandardisedErrors:
+    """It is a value, so that equal models share their compiled code."""
+
+    model: Any
+
+    def __call__(self, params: models.Params, window: series.Window, number: Any) -> Any:
+        return self.model.standardised_errors(params, window)
 
 
 def fit_dependence(
@@ -45,8 +57,13 @@ def fit_dependence(
         ]
         numbers, places, _ = zip(*part, strict=True)
         errors[places, numbers], weight[places, numbers] = errors_of(series.stack(windows))
+    return loadings_from(errors, weight)
+
+
+def loadings_from(errors: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return the loadings that `(origin, item, lead, channel)` errors show, of which the newest origin is first."""
     # Recent origins count most, and a crisis no more than any other time, since intervals are about the usual ones.
     size = np.sum(weight * errors**2, axis=(1, 2, 3)) / (weight.sum(axis=(1, 2, 3)) + 1e-9)
-    weight *= (0.5 ** np.linspace(0, _HALF_LIVES, len(origins)) / np.maximum(size, 1))[:, None, None, None]
-    errors, weight = (np.moveaxis(part, 1, -1).reshape(-1, len(whole)) for part in (errors, weight))
+    weight *= (0.5 ** np.linspace(0, _HALF_LIVES, len(errors)) / np.maximum(size, 1))[:, None, None, None]
+    errors, weight = (np.moveaxis(part, 1, -1).reshape(-1, part.shape[1]) for part in (errors, weight))
     return fit_loadings(errors.clip(-_LARGEST_ERROR, _LARGEST_ERROR), weight, RANK)

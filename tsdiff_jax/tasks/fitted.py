@@ -9,6 +9,7 @@ import numpy as np
 
 from tsdiff_jax import models, parallel, training
 from tsdiff_jax.models.recipes import Recipe
+from tsdiff_jax.preprocessing.faults.detector import Detector
 from tsdiff_jax.preprocessing.limits import Limits
 from tsdiff_jax.preprocessing.units import Units
 from tsdiff_jax.tables import Item, Schema
@@ -20,6 +21,7 @@ class Fitted:
     """`history` holds the end of each item that paths go on from, and `notes` a task's own plain values.
 
     `loadings`, `(item, factor)`, correlate the errors of the items in `history`. `example` has the shapes of a window.
+    An imputer's `detector` finds faulty readings.
     """
 
     schema: Schema
@@ -31,6 +33,7 @@ class Fitted:
     notes: dict[str, Any] = field(default_factory=dict)
     loadings: np.ndarray | None = None
     example: Any = None
+    detector: Detector | None = None
     _placed: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def placed_params(self) -> models.Params:
@@ -54,7 +57,7 @@ class Fitted:
         }
         arrays: dict[str, Any] = {
             "trained": self.trained._asdict(),
-            "limits": self.limits._asdict(),
+            "limits": self.limits.to_saved(),
             "units": unit_arrays,
         }
         if not weights.is_plain(self.trained.params):
@@ -64,22 +67,22 @@ class Fitted:
             )
         ids, history = Item.to_saved(self.history) if self.history else ([], {})
         arrays |= {} if self.loadings is None else {"loadings": self.loadings}
+        arrays |= {} if self.detector is None else {"detector": self.detector.to_saved()}
         return described | {"history_ids": ids}, arrays | {"history": history}
 
     @classmethod
     def from_saved(cls, described: dict[str, Any], arrays: dict[str, Any], custom: Sequence[type]) -> "Fitted":
-        # Version 1 kept whole numbers whole only in a generator.
-        older_units = described["notes"].get("units", np.zeros(len(described["schema"]["targets"])))
         recipe = Recipe(**{name: saving.configuration(value, custom) for name, value in described["recipe"].items()})
         params, example = weights.from_leaves(recipe.model, arrays["pytree"]) if "pytree" in arrays else (None, None)
         return cls(
             Schema.from_json(described["schema"]),
             Units.from_saved(described["units"], arrays["units"]),
-            Limits(**{"unit": np.array(older_units)} | arrays["limits"]),
+            Limits.from_saved(arrays["limits"]),
             recipe,
             training.Trained(**{"params": params} | arrays["trained"]),
             Item.from_saved(described["history_ids"], arrays["history"]) if "history" in arrays else (),
             described["notes"],
             arrays.get("loadings"),
             example,
+            Detector.from_saved(arrays["detector"]) if "detector" in arrays else None,
         )

@@ -5,19 +5,29 @@ import functools
 import itertools
 import warnings
 from collections.abc import Hashable, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import jax
 import numpy as np
 
 from tsdiff_jax import models, parallel, series, training
+from tsdiff_jax.bases.calling import CONTEXT, Base, History, ask
+from tsdiff_jax.bases.chronos import Chronos
 from tsdiff_jax.checks import check_count, check_request, check_steps
 from tsdiff_jax.diffusion import Guidance
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models import registry
+from tsdiff_jax.models.first_stages.base import with_fitted
+from tsdiff_jax.models.first_stages.forecast.bijector import USUAL_CORRELATION, usual_correlation
+from tsdiff_jax.models.first_stages.forecast.blend import as_given
 from tsdiff_jax.models.recipes import DataStats, Recipe
+from tsdiff_jax.preprocessing.data_stats import shortfall
+from tsdiff_jax.preprocessing.encoding import Encoding
 from tsdiff_jax.preprocessing.limits import Limits
+from tsdiff_jax.preprocessing.returns import Returns
 from tsdiff_jax.preprocessing.times import Horizon, asked_items, check_horizon, future_times
+from tsdiff_jax.preprocessing.units import Units
 from tsdiff_jax.results.constraints import Constraints
 from tsdiff_jax.results.paths import Paths, stays_on_device
 from tsdiff_jax.results.projection import Request, draw_constrained, find_regions
@@ -26,10 +36,12 @@ from tsdiff_jax.stats.factors import typical_loading
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tables.cells import as_key
 from tsdiff_jax.tables.columns import Table, find_column, flatten, listing
-from tsdiff_jax.tables.items import clock, of_item
-from tsdiff_jax.tasks.dependence import fit_dependence
+from tsdiff_jax.tables.items import clock, of_item, pick_item
+from tsdiff_jax.tasks import blending
+from tsdiff_jax.tasks.blending import as_base
+from tsdiff_jax.tasks.dependence import StandardisedErrors, fit_dependence
 from tsdiff_jax.tasks.progress import progress_bar
-from tsdiff_jax.tasks.task import Sources, Task, pick_item
+from tsdiff_jax.tasks.task import Sources, Task
 
 _DAMAGED_HISTORIES = 0.1
 
@@ -38,6 +50,12 @@ class Forecaster(Task):
     """Draws joint paths of the next `horizon` steps of every target column. `Task` lists the other options.
 
     For a model of continuous time, `horizon` may be a duration: "6h" among dates, or a number in the times' unit.
+
+    Args:
+        horizon: steps to forecast.
+        base: another forecaster, whose quantiles are calibrated, mixed with the model's own and joined into paths. It
+            is the name or the folder of a Chronos model, or a function `(histories, horizon)` of a list of `History`.
+            That returns `(history, lead, channel)` points, or a mapping from levels to such arrays.
 
     Example:
         >>> import tsdiff_jax as td
@@ -51,8 +69,9 @@ class Forecaster(Task):
 
     job = "forecast"
     scaler_count = 3
+    encodes = True
 
-    def __init__(self, horizon: Horizon, **options: Any) -> None:
+    def __init__(self, horizon: Horizon, *, base: Base | str | Path | None = None, **options: Any) -> None:
         if not registry.reads_real_times(options.get("model", registry.DEFAULT_MODEL)):
             check_count("horizon", horizon, 1)
         self.horizon = check_horizon(horizon)
@@ -60,6 +79,10 @@ class Forecaster(Task):
         self.options = {"horizon": self.horizon}
         if not registry.reads_real_times(self._choice):
             check_steps(self.horizon)
+        is_default = isinstance(self._choice, str) and self._choice.lower() == registry.DEFAULT_MODEL
+        if base is not None and not (is_default or type(self._choice) is models.ResidualForecaster):
+            raise InputError("Only the default model takes a base. Leave model out.")
+        self.base = as_base(base)
 
     def predict(
         self,
@@ -100,7 +123,7 @@ class Forecaster(Task):
     ) -> series.Window:
         """Return the standardised window that `predict` gives the model. Among many items, name one."""
         chosen = pick_item(self._items(history), item)
-        window = self._window(chosen, self.following(self.schema, [chosen], future)[0])
+        window = self._asked_windows([chosen], self.following(self.schema, [chosen], future))[0]
         return jax.tree.map(jax.numpy.asarray, window)
 
     def check(
@@ -114,13 +137,12 @@ class Forecaster(Task):
     ) -> None:
         """Raise now what `fit(table).predict(future=future)` would raise only after training."""
         schema, items = self.read(table)
+        self._check_table(schema, items)
         self._measure(schema, items)
         items = self._still_running(schema, items, future, None)
         later = self.following(schema, items, future, at)
         check_request(num_samples, 0, sum(one.values.size for one in later))
-        find_regions(
-            constraints, _blanks(Limits.fit(items, schema.targets, self._bounds), items, later), schema.targets
-        )
+        find_regions(constraints, _blanks(self._limits(schema, items), items, later), schema.targets)
 
     def following(
         self, schema: Schema, items: Sequence[Item], future: Table | None, at: Any = None, horizon: Any = None
@@ -159,7 +181,7 @@ class Forecaster(Task):
         steps = max(len(one.index) for one in later)
         steps = parallel.bucket(steps, 8) if self.schema.irregular else self.horizon
         check_request(request.num_samples, request.seed, len(items) * steps * len(columns))
-        windows = [self._window(item, ahead, steps) for item, ahead in zip(items, later, strict=True)]
+        windows = self._asked_windows(items, later, steps)
         blanks = _blanks(fitted.limits, items, later)
 
         def draw(count: int, seed: int) -> list[Paths]:
@@ -184,14 +206,91 @@ class Forecaster(Task):
         return draw_constrained(draw, blanks, columns, request)
 
     def _learn(self, schema: Schema, items: Sequence[Item]) -> None:
+        if isinstance(self.base, Chronos):
+            self.base = self.base.pinned()
         super()._learn(schema, items)
         if len(items) > 1 and isinstance(self.model, models.SharesNoise):
-            whole = [_without_spikes(self.standardise(item)) for item in items]
-            errors_of = functools.partial(parallel.map_windows, _Errors(self.model), self.params)
+            self._state = dataclasses.replace(self._fitted, loadings=self._fit_loadings(items))
+        if self.base:
+            self._blend(self.base, items)
+
+    def _fit_loadings(self, items: Sequence[Item]) -> np.ndarray:
+        if shortfall(self.schema, items, self.horizon):
+            return np.full((len(items), 1), USUAL_CORRELATION**0.5, np.float32)
+        whole = [_without_spikes(self.standardise(item)) for item in items]
+        errors_of = functools.partial(parallel.map_windows, StandardisedErrors(self.model), self.params)
+        with self._precision_for(self.model):
+            times, sizes = [item.index for item in items], {"length": self.recipe.length, "horizon": self.horizon}
+            return fit_dependence(times, whole, errors_of, **sizes)
+
+    def _blend(self, base: Base, items: Sequence[Item]) -> None:
+        """Put the model on top of the base. With no gradient steps the base is not called, and is left as it is."""
+        notes = {
+            "base": vars(base) if isinstance(base, Chronos) else {},
+            "too_short": bool(shortfall(self.schema, items, self.horizon)),
+        }
+        recipe = self.recipe._replace(model=blending.blended(self.recipe.model))
+        self._state = fitted = dataclasses.replace(self._fitted, recipe=recipe, notes=notes)
+        cases = blending.past_cases(items, self.horizon, base)
+        params, loadings = self.params | {"base": as_given()}, None
+        if self._settings.get("train_steps") != 0 and len(cases.item) and not fitted.notes["too_short"]:
+            due = [(items[number], stop) for number, stop in zip(cases.item, cases.stop, strict=True)]
+            later = [item.until(stop + self.horizon).last(self.horizon) for item, stop in due]
+            before = [item.until(stop) for item, stop in due]
+            windows = series.stack(self._asked_windows(before, later))
+            windows.values[:, -self.horizon :] = [
+                self.standardise(*pair).values for pair in zip(before, later, strict=True)
+            ]
             with self._precision_for(self.model):
-                times, sizes = [item.index for item in items], {"length": self.recipe.length, "horizon": self.horizon}
-                loadings = fit_dependence(times, whole, errors_of, **sizes)
-            self._state = dataclasses.replace(self._fitted, loadings=loadings)
+                params, loadings = blending.fit_blend(self.model, params, windows, cases, len(items))
+        trained, loadings = fitted.trained._replace(params=params), fitted.loadings if loadings is None else loadings
+        self._state = dataclasses.replace(self._fitted, trained=trained, loadings=loadings)
+
+    def _asked_windows(
+        self, items: Sequence[Item], later: Sequence[Item], steps: int | None = None
+    ) -> list[series.Window]:
+        """Return each item's window, with the base's quantiles in it if there is a base."""
+        fitted, windows = (
+            self._fitted,
+            [self._window(item, ahead, steps) for item, ahead in zip(items, later, strict=True)],
+        )
+        if not self.base:
+            return windows
+        histories = [
+            History.of(item, ahead, fitted.units.encode(item)) for item, ahead in zip(items, later, strict=True)
+        ]
+        levels, answers = ask(self.base, histories, len(later[0].index))
+        if len(levels) == 1 and fitted.notes["too_short"]:
+            raise InputError("The base gives points, and the table is too short to show their errors. Give quantiles.")
+        answers = np.pad(answers, ((0, 0), (0, 0), (0, self.horizon - answers.shape[2]), (0, 0)), "edge")
+        return [
+            series.BaseWindow(**vars(window), quantiles=fitted.units.scaler(item).standardise(own), levels=levels)
+            for window, item, own in zip(windows, items, answers, strict=True)
+        ]
+
+    def _check_table(self, schema: Schema, items: Sequence[Item]) -> None:
+        if not self.base:
+            super()._check_table(schema, items)
+
+    def _encoding(self, schema: Schema, items: Sequence[Item], limits: Limits, returns: Returns) -> Encoding:
+        return Encoding() if self.base else super()._encoding(schema, items, limits, returns)
+
+    def _fit_model(
+        self, schema: Schema, units: Units, limits: Limits, items: Sequence[Item], data: DataStats, recipe: Recipe
+    ) -> tuple[training.Trained, Any]:
+        if not shortfall(schema, items, self.horizon):
+            return super()._fit_model(schema, units, limits, items, data, recipe)
+        whole = self._standardise(schema, units, limits, items[0], items[0]).cut(0, recipe.length)
+        window = whole.window(np.zeros(whole.values.shape, bool))
+        params = jax.device_get(parallel.compile_for_one_use(recipe.model.init)(jax.random.key(0), window))
+        params = with_fitted(params, correlation=usual_correlation(self.horizon, data.channels))
+        return training.Trained(params | {"widening": np.float32(1)}, np.zeros(0), np.zeros(0)), window
+
+    @classmethod
+    def from_saved(cls, described: dict[str, Any], arrays: dict[str, Any], custom: Sequence[type]) -> Self:
+        task = super().from_saved(described, arrays, custom)
+        task.base = Chronos(**named) if (named := described["notes"].get("base")) else None
+        return task
 
     def _loadings(self, items: Sequence[Item]) -> np.ndarray | None:
         """A new item gets the mean correlation."""
@@ -216,7 +315,7 @@ class Forecaster(Task):
         return training.split_windows(whole, length=recipe.length, mask=mask, scored_steps=self.horizon)
 
     def _history(self, items: Sequence[Item], recipe: Recipe) -> tuple[Item, ...]:
-        return tuple(item.last(recipe.length) for item in items)
+        return tuple(item.last(max(recipe.length, CONTEXT * bool(self.base))) for item in items)
 
     def _still_running(
         self, schema: Schema, items: Sequence[Item], future: Table | None, length: int | None
@@ -270,16 +369,6 @@ class Forecaster(Task):
         return {"span": data.timing.span(recipe.length, 0.95)} if data.timing else {}
 
 
-@dataclasses.dataclass(frozen=True)
-class _Errors:
-    """It is a value, so that equal models share their compiled code."""
-
-    model: Any
-
-    def __call__(self, params: models.Params, window: series.Window, number: Any) -> Any:
-        return self.model.standardised_errors(params, window)
-
-
 def _without_spikes(whole: series.Series) -> series.Series:
     """A seasonal forecast would repeat one wild value in every cycle, so it is read as a gap."""
     effects = whole.effects
@@ -288,11 +377,12 @@ def _without_spikes(whole: series.Series) -> series.Series:
 
 
 def _blanks(limits: Limits, items: Sequence[Item], later: Sequence[Item]) -> list[Paths]:
-    return [
-        Paths.blank(
-            dataclasses.replace(ahead, values=ahead.values * np.nan),
-            limits.given(item.values),
-            item.last(3 * len(ahead.index) + 12),
+    def blank(item: Item, ahead: Item) -> Paths:
+        support = limits.given(item.values)
+        support.limits[0] = np.where(
+            support.rising, np.fmax(np.fmax.reduce(item.values), support.limits[0]), support.limits[0]
         )
-        for item, ahead in zip(items, later, strict=True)
-    ]
+        unknown = dataclasses.replace(ahead, values=ahead.values * np.nan)
+        return Paths.blank(unknown, support, item.last(3 * len(ahead.index) + 12))
+
+    return list(map(blank, items, later))

@@ -13,7 +13,6 @@ from tsdiff_jax.checks import MAX_WINDOW_CELLS, check_count, check_request
 from tsdiff_jax.diffusion import Guidance
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.recipes import DataStats, Recipe
-from tsdiff_jax.preprocessing.limits import Limits
 from tsdiff_jax.results.constraints import Constraints
 from tsdiff_jax.results.paths import Paths
 from tsdiff_jax.results.projection import Request, draw_constrained, find_regions
@@ -41,6 +40,7 @@ class Generator(Task):
     """
 
     job = "generate"
+    encodes = True
 
     def __init__(self, length: int, **options: Any) -> None:
         check_count("length", length, 2)
@@ -90,7 +90,7 @@ class Generator(Task):
         """Raise now what `fit(table).sample(...)` would raise only after training."""
         schema, items = self.read(table)
         item = _blank_item(schema, self.length, given, num_samples, 0)
-        limits = Limits.fit(items, schema.targets, self._bounds).given(item.values)
+        limits = self._limits(schema, items).given(item.values)
         find_regions(constraints, [Paths.blank(item, limits)], schema.targets)
 
     def window(self, given: Given = None) -> series.Window:
@@ -102,7 +102,7 @@ class Generator(Task):
         size, lead_in, whole = self.recipe.length, _lead_in(self.model), self.standardise(item)
         opening = lead_in or size // 2
         starts = range(-lead_in, max(len(item.index) - opening, 1 - lead_in), size - opening)
-        drawn = np.zeros((num_samples, lead_in + starts[-1] + size, len(self.schema.targets)), np.float32)
+        drawn = np.zeros((num_samples, lead_in + starts[-1] + size, whole.values.shape[1]), np.float32)
         with progress_bar("Sampling", len(starts) * num_samples, quiet=self.quiet) as update:
             for start in starts:
                 seen = 0 if start == -lead_in else opening

@@ -19,6 +19,7 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.folders import TAG, as_folder, new_tag, writer_is_running
 from tsdiff_jax.models.registry import REGISTRY
 from tsdiff_jax.tables import atomic_path
+from tsdiff_jax.tasks.migration import from_version_1
 
 FORMAT_VERSION = 2
 _DESCRIPTION = "model.json"
@@ -66,12 +67,11 @@ def read(place: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
             f"{folder} has format version {description[_VERSION_KEY]}, but this release reads versions up "
             f"to {FORMAT_VERSION}. Upgrade tsdiff_jax."
         )
-    if description[_VERSION_KEY] == 1:
-        description = json.loads(json.dumps(description), object_hook=_from_version_1)
     name = Path(str(description.get("arrays"))).name
     try:
         with (folder / name).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-            return description, unflatten_dict(dict(arrays), sep="/")
+            saved = description, unflatten_dict(dict(arrays), sep="/")
+        return from_version_1(*saved) if description[_VERSION_KEY] == 1 else saved
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         if _arrays_name(folder) != name:  # it was saved again meanwhile
             return read(place)
@@ -126,24 +126,6 @@ def _files(folder: Any) -> list[Any]:
 
 def _arrays_name(folder: Any) -> str:
     return Path(str((_description(folder) or {}).get("arrays"))).name
-
-
-def _from_version_1(part: dict[str, Any]) -> dict[str, Any]:
-    """Rename the fields of version 1, and write out its constants that have since become fields."""
-    constants: dict[Any, dict[str, Any]] = {
-        "LearnedForecast": {
-            "levels": [0.025, 0.08, 0.17, 0.28, 0.39, 0.5, 0.61, 0.72, 0.83, 0.92, 0.975],
-            "volatility_threshold": 0.15,
-            "lags": 0,
-            "augmentation": 0.6,
-            "trust": 1.0,
-            "white_from_level": False,
-        },
-        "GPD": {"precision": "float32"},  # other tasks saved theirs as an option
-    }
-    if part.get("class") == "NAOMI":
-        part["generator_lr_scale"] = part.pop("generator_pace")
-    return part | constants.get(str(part.get("class")), {})
 
 
 def _to_json(value: Any) -> Any:

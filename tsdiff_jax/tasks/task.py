@@ -18,14 +18,15 @@ from tsdiff_jax.diffusion.names import find_sampler
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models import registry
 from tsdiff_jax.models.recipes import DataStats, Job, Recipe
-from tsdiff_jax.preprocessing.data_stats import measure
-from tsdiff_jax.preprocessing.limits import Bounds, Limits
+from tsdiff_jax.preprocessing.data_stats import measure, shortfall
+from tsdiff_jax.preprocessing.encoding import Encoding
+from tsdiff_jax.preprocessing.limits import Bounds, Kinds, Limits
 from tsdiff_jax.preprocessing.returns import Prices, Returns
 from tsdiff_jax.preprocessing.units import Units
 from tsdiff_jax.results.constraints import Constraints
 from tsdiff_jax.tables import Item, Roles, Schema, stable_hash, step_number
 from tsdiff_jax.tables.cells import as_key
-from tsdiff_jax.tables.columns import Label, Names, Table, listing
+from tsdiff_jax.tables.columns import Label, Names, Table
 from tsdiff_jax.tasks import saving, weights
 from tsdiff_jax.tasks.fitted import Fitted
 from tsdiff_jax.tasks.progress import progress_bar
@@ -69,6 +70,8 @@ class Task:
         seasons: the lengths of the cycles in steps, in place of those found. With 1 there is none.
         holidays: a country whose public holidays matter, such as "US", or a part of one, such as "DE-BY".
         bounds: `(low, high)` for every target, or such a pair for each column name. None is no limit.
+        supports: what some columns are, in place of what is inferred: "running total", "degrees", "radians", "whole", a
+            list of its levels, or "any".
         log_returns: prices to model as log returns: names, True for all, or a mapping from each to the column whose
             last value it is compared with. They come back as prices.
         learning_rate: the optimiser's peak rate.
@@ -83,6 +86,7 @@ class Task:
     horizon: Any = 0
     job: ClassVar[Job]
     scaler_count: ClassVar[int | None] = None  # values that an item needs for a scale of its own, if it may have one
+    encodes: ClassVar[bool] = False  # whether it decodes its draws, so that a model may see totals and angles encoded
 
     def __init__(
         self,
@@ -108,6 +112,7 @@ class Task:
         seasons: int | Sequence[int] = (),
         holidays: str | None = None,
         bounds: Bounds = None,
+        supports: Kinds = None,
         log_returns: Prices = False,
         learning_rate: float | None = None,
         batch_size: int | None = None,
@@ -138,6 +143,7 @@ class Task:
         times = time_col, day_first, freq, aggregate, absent, holidays, tuple(sorted(set(cycles)))
         self._roles = Roles(target, known, past, static, id_col, *times)
         self._choice, self._context, self._bounds, self._log_returns = model, context, bounds, log_returns
+        self._supports = supports
         chosen = {"train_steps": train_steps, "learning_rate": learning_rate, "batch_size": batch_size, "seed": seed}
         self._settings: dict[str, Any] = {name: value for name, value in chosen.items() if value is not None}
         self._optimizer, self._start, self._on_progress = optimizer, params, on_progress
@@ -222,12 +228,14 @@ class Task:
             schema, limits = self.schema, self._fitted.limits
         else:
             schema, items = self.read(table)
-            limits = Limits.fit(items, schema.targets, self._bounds)
+            limits = self._limits(schema, items)
         return "; ".join([schema.describe(), *limits.describe(schema.targets)])
 
     def check(self, table: Table, *, num_samples: int = 100, constraints: Constraints = ()) -> None:
         """Raise now what fitting this table, and then drawing with these options, would raise only after training."""
-        self._measure(*self.read(table))
+        schema, items = self.read(table)
+        self._check_table(schema, items)
+        self._measure(schema, items)
 
     def fit(self, table: Table) -> Self:
         """Learn from a table, in place of anything learned before."""
@@ -235,31 +243,38 @@ class Task:
         return self
 
     def _learn(self, schema: Schema, items: Sequence[Item]) -> None:
-        limits = Limits.fit(items, schema.targets, self._bounds)
-        data = self._measure(schema, items)
+        self._check_table(schema, items)
+        limits, returns = self._limits(schema, items), Returns.of(self._log_returns, schema.targets)
+        encoding = self._encoding(schema, items, limits, returns)
+        data = self._measure(schema, encoding.items(items))
         recipe = registry.find_recipe(self._choice, data)
         settings = dataclasses.replace(recipe.settings, **self._settings)
         self._check_sampler(recipe.model)
         least_count = None if recipe.shared_scale else self.scaler_count
-        units = Units.fit(items, least_count, Returns.of(self._log_returns, schema.targets))
+        units = Units.fit(items, least_count, returns, encoding)
         if isinstance(recipe.model, models.TakesEffects) and recipe.model.takes_effects and least_count:
             units = units.with_effects(schema, items, data.seasons)
         recipe = recipe._replace(settings=settings)
         with self._precision_for(recipe.model):
-            windows, validation = self._windows(schema, units, limits, items, data, recipe)
-            window = jax.eval_shape(windows.draw, jax.random.key(0))
-            check_window(window.values.shape, models.footprint_of(recipe.model, window).training)
-            if self._start is not None:
-                weights.check_start(recipe.model, self._start, window)
-            if self._start is None or settings.train_steps:
-                inputs = recipe.model, windows, validation, dataclasses.replace(settings, optimizer=self._optimizer)
-                trained = self._train("Training", training.train, *inputs, start=self._start)
-            else:
-                trained = training.Trained(jax.tree.map(np.array, self._start), np.zeros(0), np.zeros(0))
-            if self._distil:
-                trained = self._distil_on(windows, recipe, trained)
+            trained, window = self._fit_model(schema, units, limits, items, data, recipe)
         kept = self._history(items, recipe), self._notes(items, data, recipe)
         self._state = Fitted(schema, units, limits, recipe, trained, *kept, example=window)
+
+    def _fit_model(
+        self, schema: Schema, units: Units, limits: Limits, items: Sequence[Item], data: DataStats, recipe: Recipe
+    ) -> tuple[training.Trained, Any]:
+        """Also return the shapes of a window."""
+        windows, validation = self._windows(schema, units, limits, items, data, recipe)
+        window, settings = jax.eval_shape(windows.draw, jax.random.key(0)), recipe.settings
+        check_window(window.values.shape, models.footprint_of(recipe.model, window).training)
+        if self._start is not None:
+            weights.check_start(recipe.model, self._start, window)
+        if self._start is None or settings.train_steps:
+            inputs = recipe.model, windows, validation, dataclasses.replace(settings, optimizer=self._optimizer)
+            trained = self._train("Training", training.train, *inputs, start=self._start)
+        else:
+            trained = training.Trained(jax.tree.map(np.array, self._start), np.zeros(0), np.zeros(0))
+        return self._distil_on(windows, recipe, trained) if self._distil else trained, window
 
     def distilled(self, table: Table, calls: int = 2) -> Self:
         """Return what `distil=calls` would have made of this fitted task, from the table that it was fitted on."""
@@ -269,7 +284,7 @@ class Task:
         twin._distil, twin._sampler, items = _check_calls(calls), None, fitted.schema.split(table)
         twin._check_sampler(self.model)
         with self._precision_for(self.model):
-            data = self._measure(fitted.schema, items)
+            data = self._measure(fitted.schema, fitted.units.encoding.items(items))
             windows, _ = self._windows(fitted.schema, fitted.units, fitted.limits, items, data, fitted.recipe)
             twin._state = dataclasses.replace(fitted, trained=twin._distil_on(windows, fitted.recipe, fitted.trained))
         return twin
@@ -313,6 +328,7 @@ class Task:
             "task": next(kind.__name__ for kind in type(self).__mro__ if Task in kind.__bases__),
             "options": chosen | self._settings | self.options,
             "bounds": list(bounds.items()) if isinstance(bounds, Mapping) else bounds,
+            "supports": list((self._supports or {}).items()),
             "reads_calendar": self._reads_calendar,
             "bounds_by_column": isinstance(bounds, Mapping),
         }
@@ -328,7 +344,8 @@ class Task:
         roles = {name: getattr(schema, name) for name in vars(Roles()) if name not in ("target", "cycles")}
         bounds = dict(described["bounds"]) if described["bounds_by_column"] else described["bounds"]
         prices = {schema.targets[own]: schema.targets[base] for own, base in zip(*fitted.units.returns, strict=True)}
-        task = cls(target=schema.targets, seasons=schema.cycles, bounds=bounds, log_returns=prices, **roles, **options)
+        options |= {"bounds": bounds, "supports": dict(described.get("supports", ())), "log_returns": prices}
+        task = cls(target=schema.targets, seasons=schema.cycles, **roles, **options)
         task._state, task._reads_calendar = fitted, described.get("reads_calendar", True)
         return task
 
@@ -350,6 +367,20 @@ class Task:
 
     def _calendar(self, schema: Schema, index: pd.Index) -> np.ndarray:
         return schema.calendar(index)
+
+    def _check_table(self, schema: Schema, items: Sequence[Item]) -> None:
+        if reason := shortfall(schema, items, self.horizon):
+            raise InputError(reason)
+
+    def _limits(self, schema: Schema, items: Sequence[Item]) -> Limits:
+        return Limits.fit(items, schema.targets, self._bounds, self._supports)
+
+    def _encoding(self, schema: Schema, items: Sequence[Item], limits: Limits, returns: Returns) -> Encoding:
+        """A configuration or given weights may be for the table's own channels, so only a name gets encoded ones."""
+        if not (self.encodes and isinstance(self._choice, str) and self._start is None):
+            return Encoding()
+        has_start = self.job != "generate"
+        return Encoding.of(limits.inferred, items, increments=has_start and not schema.irregular, but=returns.priced)
 
     def _measure(self, schema: Schema, items: Sequence[Item]) -> DataStats:
         return measure(self.job, schema, items, self.horizon, self._context)
@@ -392,13 +423,6 @@ class Task:
     def label(self, item: Item, step: int) -> tuple[int, int]:
         """Return what the noise of the window at an item's `step` depends on, besides the seed and the path."""
         return stable_hash(item.id), step_number(self.schema, item.index[step])
-
-
-def pick_item(items: Sequence[Item], name: Hashable) -> Item:
-    """Return the only item, or the one with this id."""
-    if chosen := [one for one in items if len(items) == 1 or as_key(one.id) == as_key(name)]:
-        return chosen[0]
-    raise InputError(f"Pass item= one of the ids {listing(one.id for one in items)}.")
 
 
 def _check_calls(calls: int) -> int:

@@ -13,6 +13,7 @@ from tsdiff_jax.errors import InputError
 from tsdiff_jax.models import Params
 from tsdiff_jax.models.protocols import WeightGenerator
 from tsdiff_jax.preprocessing.limits import Limits
+from tsdiff_jax.preprocessing.supports import Support
 from tsdiff_jax.results.paths import Paths
 from tsdiff_jax.results.samples import Samples
 from tsdiff_jax.tables.columns import listing
@@ -128,6 +129,7 @@ class Transfer:
         now = np.array([len(item.index)])
         forecasts, volatility = adapter.method(best)(graph, now)[0], adapter.volatility(graph, now)[0]
         support = Limits.fit([item], schema.targets, None).given(item.values)
+        support = Support.unlimited(len(support.unit))._replace(limits=support.limits, unit=support.unit)
         still = support.limits[0] == support.limits[1]  # a few still days do not make a constant
         support.limits[1], support.limits[0, still] = np.inf, 0 if np.nanmin(item.values) >= 0 else -np.inf
         blank = Paths.blank(item.at(schema.future_index(item, self.horizon)), support, item.last(schema.seasons[0]))

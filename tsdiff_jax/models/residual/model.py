@@ -14,6 +14,7 @@ from tsdiff_jax import nn, parallel
 from tsdiff_jax.diffusion import Level, Network, Process, Sampler
 from tsdiff_jax.models.first_stages.base import FirstStage, Reconditionable, Standardiser
 from tsdiff_jax.models.first_stages.gaussian.conditional import GaussianConditional
+from tsdiff_jax.models.first_stages.gaussian.groups import GroupedConditional
 from tsdiff_jax.models.first_stages.gaussian.refinement import RefinedConditional
 from tsdiff_jax.models.inputs import place_horizon
 from tsdiff_jax.models.precision import in_own_precision
@@ -27,6 +28,7 @@ from tsdiff_jax.series import Window
 from tsdiff_jax.stats.calibration import relative_spread
 
 _MOST_WIDENING = 3
+_MOST_JOINED, _GROUP = 56, 28  # channels in one autoregression, and in each of a wider table's
 _LR_SCALE = 5.0  # the denoiser has few weights, and every cell of a batch trains all of them
 
 View = tuple[Array, Array, Callable[[Array], Array]]
@@ -90,14 +92,20 @@ class Residual(WholeWindowDiffusion, HasFootprint):
     def recipe(cls, data: DataStats) -> Recipe:
         """Return a model whose autoregression has as many lags as it can afford, up to a season."""
         channels = data.channels
-        affordable = 180 // channels if channels <= 8 else 112 // channels
+        groups = 1 if channels <= _MOST_JOINED else -(-channels // _GROUP)
+        affordable = 180 // channels if channels <= 8 else 112 // -(-channels // groups)
         wanted = max(8, data.cycle + 1, *(season + 1 for season in data.seasons if season < affordable))
         lags = max(min(wanted, affordable, data.window(data.longest) // 4), 1)
         length = data.window(max(48, 4 * lags))
         rounds = 1 if data.missing < 0.01 else int(np.clip(round(16 * data.missing), 2, 8))
         cells = min(3 * data.rows, 20_000, max(500_000 // channels, 1000)) * channels
-        widening = math.sqrt(1 + (4 + 2 * min(lags * channels, data.rows / 4)) / data.rows)
-        model = cls(RefinedConditional(lags, data.rows, rounds, cells), widening=widening, cells=cells)
+        widening = math.sqrt(1 + (4 + 2 * min(lags * channels / groups, data.rows / 4)) / data.rows)
+        sizes = lags, data.rows, rounds, cells
+        model = cls(
+            GroupedConditional(*sizes, groups=groups) if groups > 1 else RefinedConditional(*sizes),
+            widening=widening,
+            cells=cells,
+        )
         updates = data.updates(3000) if data.rows >= 6 * length else 0
         settings = Settings(updates, batch_for(16_000, length * channels), learning_rate=2e-3, validation_windows=64)
         return Recipe(model, length, settings, longest_window=min(2**16 // channels, 8192))

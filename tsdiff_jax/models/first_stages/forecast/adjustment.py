@@ -14,7 +14,7 @@ _STEPS_BEFORE = 7  # the horizon, that count towards its usual level
 
 def without_effects(window: Any) -> Window:
     """Return a window, or a stack of them, with its adjusted values."""
-    if not isinstance(window, AdjustedWindow):
+    if not isinstance(window, AdjustedWindow) or window.gain is None:
         return window
     gain, offset = jnp.asarray(window.gain), jnp.asarray(window.offset)
     telling = gain > _LEAST_GAIN * gain.mean(axis=-2, keepdims=True)
@@ -23,7 +23,7 @@ def without_effects(window: Any) -> Window:
 
 def with_effects(summary: Summary, baseline: Array, window: Any) -> tuple[Summary, Array]:
     """Return both in the window's own units. Effects are estimates, so the spread may depend on their size."""
-    if not isinstance(window, AdjustedWindow):
+    if not isinstance(window, AdjustedWindow) or window.gain is None:
         return summary, baseline
     gain, offset, horizon = jnp.asarray(window.gain), jnp.asarray(window.offset), len(baseline)
     level = (gain * summary.last + offset)[-horizon - _STEPS_BEFORE :]

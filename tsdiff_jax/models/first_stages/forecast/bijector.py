@@ -8,8 +8,8 @@ from jax import Array
 
 from tsdiff_jax.models.protocols import Params
 from tsdiff_jax.stats.correlation import matrix_power, pairwise_correlation, shrunk_correlation
-from tsdiff_jax.stats.marginals import Marginals
 
+USUAL_CORRELATION = 0.25  # between the errors of two channels or two items
 _MOST_WHITENED_VARIANCE = 1.5
 
 
@@ -19,7 +19,7 @@ class ForecastBijector(NamedTuple):
     Channels share their modes over time, and each has its own `spectrum` of deviations in them.
     """
 
-    marginals: Marginals
+    marginals: Any  # `Marginals`, or `BlendedMarginals`
     correlation: Params
     features: Array
     weight: Array  # of each cell's error as evidence
@@ -60,6 +60,14 @@ def no_correlation(horizon: int, channels: int) -> Params:
     return {"modes": jnp.eye(horizon), "spectrum": jnp.ones((horizon, channels)), "mix": same, "unmix": same}
 
 
+def usual_correlation(horizon: int, channels: int) -> Params:
+    """Return a correlation for errors that nobody has seen: between a random walk's and a short memory's."""
+    early, late = np.sort(np.meshgrid(*[np.arange(1, horizon + 1)] * 2), axis=0)
+    variance, modes = np.linalg.eigh((np.sqrt(early / late) + 0.5 ** (late - early)) / 2)
+    across = USUAL_CORRELATION + (1 - USUAL_CORRELATION) * np.eye(channels)
+    return _as_params(modes, np.tile(variance[:, None], channels), across)
+
+
 def fit_correlation(normal: np.ndarray, weight: np.ndarray, effective_sample_size: float) -> Params:
     """Fit the correlation of `(window, lead, channel)` errors, from `effective_sample_size` independent windows."""
     _, horizon, channels = normal.shape
@@ -85,6 +93,10 @@ def fit_correlation(normal: np.ndarray, weight: np.ndarray, effective_sample_siz
     quick = (modes.T @ normal[(weight > 0).all(axis=(1, 2))] / np.sqrt(variance)).reshape(-1, channels) @ directions
     floor = (quick**2).sum(axis=0) / max(len(quick), 1) / _MOST_WHITENED_VARIANCE
     across = shrunk_correlation((directions * np.maximum(sizes, floor)) @ directions.T, 0)
+    return _as_params(modes, variance, across)
+
+
+def _as_params(modes: np.ndarray, variance: np.ndarray, across: np.ndarray) -> Params:
     fitted = {
         "modes": modes,
         "spectrum": np.sqrt(variance),

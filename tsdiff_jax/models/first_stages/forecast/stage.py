@@ -32,6 +32,7 @@ from tsdiff_jax.stats.marginals import Marginals
 
 _PAST_STEPS = 24  # that the network reads
 _PAST_CANDIDATES = 8  # steps times columns, that the regression reads
+_SHALLOWEST_VALLEY = 0.4  # in log density; the noise of the quantiles makes shallower ones
 _LARGEST_INPUT = 10.0
 _LARGEST_ERROR = 4.0  # of a standardised error
 _LEVELS = (0.025, 0.08, 0.16, 0.24, 0.31, 0.37, 0.42, 0.46, 0.5, 0.54, 0.58, 0.63, 0.69, 0.76, 0.84, 0.92, 0.975)
@@ -72,6 +73,8 @@ class LearnedForecast(FirstStage):
         trust: the share of the network's correction that is applied after training.
         white_from_level: in a channel that is nearly white noise, shrink the regression towards its level and not
             towards its last value.
+        reweights: take probability out of the valley between two modes, by the square of its relative density. The
+            pinball loss hardly sees what lies there, and so leaves it too high.
     """
 
     horizon: int = 24
@@ -87,6 +90,7 @@ class LearnedForecast(FirstStage):
     augmentation: float = 0.6
     trust: float = 1.0
     white_from_level: bool = True
+    reweights: bool = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seasons", tuple(self.seasons))
@@ -133,9 +137,12 @@ class LearnedForecast(FirstStage):
     def guess(self, params: Params, window: Window) -> ForecastBijector:
         linear = self._linear(params["first_stage"], window)
         marginals, typical = self._marginals(params, linear, self.trust), params["first_stage"]["typical_error"]
-        # The denoiser sees only which leads are calm. Shown more, it draws wildly in a window unlike any in training.
+        # The denoiser sees only which leads are calm or branch. Shown more, it draws wildly in an unusual window.
         spreads = jnp.log(jnp.dstack([marginals.below, marginals.above]))
         features = jnp.tanh(spreads - spreads.mean(axis=0))
+        if marginals.logits is not None:
+            depth = -jnp.tanh(marginals.logits.min(axis=0) / 2)
+            features = jnp.dstack([features, 2 * depth, jnp.broadcast_to(2 * depth.mean(axis=0), depth.shape)])
         weight = cell_weight((marginals.below + marginals.above) / 2, typical)
         return ForecastBijector(
             marginals, params["first_stage"]["correlation"], features, weight, params["first_stage"].get("stretch")
@@ -234,7 +241,11 @@ class LearnedForecast(FirstStage):
         below, above = least + linear.spread * params["first_stage"]["sides"][:, None] * stretch
         tail = jax.nn.sigmoid(params["first_stage"]["tail_logit"] + 4 * trust * params["correction"]["tail"]) + 0.01
         median = linear.median + linear.spread * (params["first_stage"]["centre"] + change[0])
-        return Marginals(median, below, above, tail, jnp.exp(3.5 * jnp.tanh(slopes / 3.5)), self.levels)
+        marginals = Marginals(median, below, above, tail, jnp.exp(3.5 * jnp.tanh(slopes / 3.5)), self.levels)
+        if not self.reweights:
+            return marginals
+        depth = jax.nn.relu(jax.lax.stop_gradient(marginals.valley_depth()) - _SHALLOWEST_VALLEY)
+        return marginals.replace(logits=-4 * jnp.tanh(depth / 2))
 
     def _network(self) -> Correction:
         return Correction(self.width, self.dropout, len(self.levels) - 1)

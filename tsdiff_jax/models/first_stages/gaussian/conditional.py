@@ -52,6 +52,10 @@ class GaussianBijector(NamedTuple):
         change = jnp.where(self.hidden, 0, warp(self.fitted["warp"], jnp.where(self.hidden, 0, values)) - self.mean)
         return self._replace(mean=self.mean + change + self._follow(_as_blocks(change, self.factor.inverse)))
 
+    def moved(self, shift: Array) -> "GaussianBijector":
+        """Return the guess with `shift` added to the mean of the hidden cells."""
+        return self._replace(mean=self.mean + self.hidden * shift)
+
     def _follow(self, moved: Array) -> Array:
         seen = _as_blocks(~self.hidden, self.factor.inverse)
         with _exactly():
@@ -139,8 +143,11 @@ class GaussianConditional(FirstStage):
         values, drivers, live = completed
         if not (live[:, self.lags :] & live[:, : -self.lags]).any():
             raise InputError(f"No training window has more than {self.lags} steps, which is the number of lags.")
-        fitted = fit_autoregression(values, drivers, live, self.lags, min(self.rows, int(live.sum())))
-        return with_fitted(params, **fitted)
+        return with_fitted(params, **self._autoregression(params, values, drivers, live))
+
+    def _autoregression(self, params: Params, values: np.ndarray, *others: np.ndarray) -> Params:
+        drivers, live = others
+        return fit_autoregression(values, drivers, live, self.lags, min(self.rows, int(live.sum())))
 
 
 def _grad_log_prob(fitted: Params, drive: Array, blocks: Array) -> Array:

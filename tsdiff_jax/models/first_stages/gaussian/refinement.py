@@ -16,7 +16,7 @@ from tsdiff_jax.models.stages import GradientStage, Stage
 from tsdiff_jax.nn import Dense, init
 from tsdiff_jax.series import Window, interpolate, last_observed, next_observed, some_cells
 
-_CELLS_LEARNED = 256  # of each window's scored ones
+_CELLS_LEARNED = 256  # of each window's scored ones, or more in a large window
 
 
 class Cells(NamedTuple):
@@ -45,7 +45,7 @@ class Gates(nn.Module):
         size = jnp.abs(cells.moves).mean(axis=-1, keepdims=True) + 1e-4
         inputs = jnp.concatenate([jnp.tanh(cells.moves / size / 2) * 2, jnp.log(size) / 2, cells.features], axis=-1)
         own = self.param("channel", nn.initializers.zeros, (self.channels, self.width))
-        hidden = nn.relu(Dense(self.width)(inputs) + jax.nn.one_hot(cells.channel, self.channels) @ own)
+        hidden = nn.relu(Dense(self.width)(inputs) + jnp.asarray(own)[cells.channel])
         gates = Dense(cells.moves.shape[-1] + 1, "zero", zero_bias=True, exact=True)(nn.relu(Dense(self.width)(hidden)))
         return (gates * jnp.concatenate([cells.moves, size], axis=-1)).sum(axis=-1)
 
@@ -57,7 +57,7 @@ class RefinedConditional(GaussianConditional):
     width: int = 48
 
     def init_correction(self, params: Params, key: Array, window: Window) -> Params:
-        cells = jax.eval_shape(lambda: _cells(params["first_stage"], self.conditional(params, window), window))
+        cells = jax.eval_shape(lambda: self.described(params, window)[1])
         return init(Gates(self.width, window.values.shape[1]), key, jax.tree.map(jnp.zeros_like, cells))
 
     def stages(self) -> tuple[Stage, ...]:
@@ -66,17 +66,21 @@ class RefinedConditional(GaussianConditional):
         )
 
     def guess(self, params: Params, window: Window) -> GaussianBijector:
+        guess, cells = self.described(params, window)
+        return guess.moved(self._shift(params, cells))
+
+    def described(self, params: Params, window: Window) -> tuple[GaussianBijector, Cells]:
+        """Return the Gaussian conditional, and what the network reads of each cell."""
         guess = self.conditional(params, window)
-        shift = self._shift(params, _cells(params["first_stage"], guess, window))
-        return guess._replace(mean=guess.mean + guess.hidden * shift)
+        return guess, _cells(params["first_stage"], guess, window)
 
     def _shift(self, params: Params, cells: Cells) -> Any:
         return Gates(self.width, len(params["inputs"]["values"])).apply({"params": params["correction"]}, cells)
 
     def _example(self, params: Params, window: Window, number: Array) -> _Example:
-        guess = self.conditional(params, window)
-        whole = _Example(_cells(params["first_stage"], guess, window), guess.mean, window.truth, window.scored)
-        chosen, scored = some_cells(jax.random.key(number), window.scored, _CELLS_LEARNED)
+        guess, cells = self.described(params, window)
+        whole = _Example(cells, guess.mean, window.truth, window.scored)
+        chosen, scored = some_cells(jax.random.key(number), window.scored, max(_CELLS_LEARNED, guess.mean.size // 8))
         return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2)[chosen], whole)._replace(scored=scored)
 
     def _loss(self, params: Params, key: Array, example: _Example, *, training: bool = True) -> Array:

@@ -1,0 +1,1 @@
+"""Other forecasters, whose quantiles a `Forecaster` turns into joint paths."""

@@ -1,0 +1,216 @@
+"""Tests for spikes, short shifts, drifts and stuck values, each calibrated on the tail of the fitted table's own."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import ndimage, special
+
+from tsdiff_jax.preprocessing.faults import stuck
+from tsdiff_jax.preprocessing.faults.residuals import Panel, Regression, Residuals
+
+# What a fault adds to the readings: a spike, a shift that ends, and a drift that ends.
+_SHAPES = (*map(np.ones, (*range(1, 13), 16, 24)), *(np.arange(1, length + 1) / length for length in (6, 12, 24)))
+_LENGTHS = np.array([len(shape) for shape in _SHAPES])
+# The tests that can flag one cell. For a spike it is under 1, since its neighbours are not flagged with it.
+_MULTIPLICITY = np.where(_LENGTHS > 1, 6 * _LENGTHS, 0.7)
+_STUCK_MULTIPLICITY = 10
+_HANDICAP = np.where(_LENGTHS > 1, 6, 0)  # in squared deviations, so that a lone spike is not taken for a longer fault
+# The quantiles that fix the tail of a spike's test, and of a longer shape's. Faults would distort higher ones.
+_SPIKE_LEVELS, _RUN_LEVELS = (0.7, 0.95), (0.9, 0.995)
+_FREEDOMS = np.geomspace(100, 2, 40)
+_ROUNDS = 8
+_RECURRENCE_STEPS, _USUAL_EXCESS = 601, 0.1
+_LEAST_STEPS, _LEAST_TESTS = 5, 25
+_USUAL_RATE, _SUSPECT, _CERTAIN = 1e-2, 1e-3, 1e-8
+_WILD_RANGES, _LEAST_RANGE = 2, 10  # of a channel, without its extreme hundredths; in typical steps
+
+
+class Faults(NamedTuple):
+    """For each cell of an item: the share of clean cells that are as surprising, or 1, and whether it is wild."""
+
+    p: np.ndarray
+    wild: np.ndarray
+
+
+class Detector(NamedTuple):
+    """Each test is the likelihood ratio of one shape in one channel. Of overlapping ones only the strongest counts.
+
+    Attributes:
+        regression: gives the errors that are tested.
+        log_step: the mean and the variance, over the fitted items, of each channel's log typical step.
+        tails: `(3, shape, channel)`: each test's deviation, and the scale and the freedom of its Student's t.
+        ranges: each channel's usual range, in typical steps.
+        runs: what `stuck.fit_runs` returns.
+    """
+
+    regression: Regression
+    log_step: np.ndarray
+    tails: np.ndarray
+    ranges: np.ndarray
+    runs: np.ndarray
+
+    @classmethod
+    def fit(cls, items: Sequence[np.ndarray], season: int) -> "Detector":
+        """Learn from `(time, channel)` series that may hold faults, and then again without the plain ones."""
+        own = np.ma.masked_invalid([_log_step(values)[0] for values in items])
+        log_step = np.stack([own.mean(axis=0).filled(0), own.var(axis=0).filled(1)])
+        panel, runs = _panel(items, log_step), stuck.fit_runs(items)
+        detector = cls._fit(panel, season, log_step, runs)
+        if (wild := detector._search(panel, _SUSPECT, only_wild=True)[0].wild).any():
+            panel = panel._replace(values=np.where(wild, np.nan, panel.values))
+            detector = cls._fit(panel, season, log_step, runs)
+        found, mended = detector._search(panel, _USUAL_RATE)
+        # A spike also raises the errors around it, which would be taken for a heavier tail.
+        both = (detector.regression.residuals(one) for one in (panel, mended))
+        errors = np.where(
+            found.p < 1, *(_standardise(own, _SHAPES[0], detector.tails[0, 0]) / own.volatility for own in both)
+        )
+        detector.tails[1:, 0] = _fit_tails(errors, _SPIKE_LEVELS)
+        return detector
+
+    @classmethod
+    def _fit(cls, panel: Panel, season: int, log_step: np.ndarray, runs: np.ndarray) -> "Detector":
+        regression = Regression.fit(panel, season)
+        residuals = regression.residuals(panel)
+        tails = np.stack([_fit_test(residuals, shape) for shape in _SHAPES], axis=1)
+        from_start = panel.lines() - panel.lines()[panel.first]
+        ranges = np.ptp(np.quantile(from_start, [0.01, 0.99], axis=0, method="nearest"), axis=0)
+        return cls(regression, log_step, tails, np.maximum(ranges, _LEAST_RANGE), runs)
+
+    def find(self, items: Sequence[np.ndarray], rate: float) -> list[Faults]:
+        """Flag about this share of clean cells, and the faults."""
+        found = self._search(_panel(items, self.log_step), rate)[0]
+        cuts = np.cumsum([len(values) for values in items])[:-1]
+        repeats = (_STUCK_MULTIPLICITY * stuck.p_values(values, self.runs) for values in items)
+        return [
+            Faults(np.minimum(p, np.where(repeated <= rate, repeated, 1)), wild)
+            for p, wild, repeated in zip(np.split(found.p, cuts), np.split(found.wild, cuts), repeats, strict=True)
+        ]
+
+    def wild(self, items: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Return the cells that no model should believe."""
+        found = self._search(_panel(items, self.log_step), _SUSPECT, only_wild=True)[0]
+        return np.split(found.wild, np.cumsum([len(values) for values in items])[:-1])
+
+    def _search(self, panel: Panel, rate: float, *, only_wild: bool = False) -> tuple[Faults, Panel]:
+        """Matching pursuit. A fault makes the cells around it look wrong too, so those are tested again without it."""
+        p, wild = np.ones(panel.values.shape), np.zeros(panel.values.shape, bool)
+        panel, volatilities = panel._replace(values=panel.values.copy()), list[np.ndarray]()
+        for _ in range(_ROUNDS):
+            residuals, disturbed = self.regression.residuals(panel), np.zeros_like(wild)
+            rejections = []
+            for number, (shape, deviation) in enumerate(zip(_SHAPES, self.tails[0], strict=True)):
+                statistics = _standardise(residuals, shape, deviation)
+                if number == len(
+                    volatilities
+                ):  # kept, or each fault that is taken out would lower the bar for the next
+                    volatilities.append(_volatility(residuals, statistics, len(shape)).astype(np.float16))
+                rejections.append(self._rejections(panel, residuals, number, statistics, volatilities[number], rate))
+            found = np.hstack(rejections)
+            found = found[:, (found[-1] > 0) | (not only_wild)]
+            for _, *place, chance, is_wild in found[:, np.argsort(-found[0], kind="stable")].T.tolist():
+                number, first, stop, channel = map(int, place)
+                if not disturbed[cells := np.s_[first:stop, channel]].any():
+                    p[cells], wild[cells] = np.minimum(p[cells], chance), wild[cells] | bool(is_wild)
+                    shape = _SHAPES[number][first - stop :]
+                    panel.values[cells] -= (
+                        shape * (shape @ residuals.errors[cells]) / self.regression.response(shape, channel)
+                    )
+                    self.regression.mark_reach(disturbed, first, stop, channel)
+            if not disturbed.any():
+                break
+        return Faults(np.where(np.isnan(panel.values), 1, p), wild & ~np.isnan(panel.values)), panel
+
+    def _rejections(
+        self,
+        panel: Panel,
+        residuals: Residuals,
+        number: int,
+        statistics: np.ndarray,
+        volatility: np.ndarray,
+        rate: float,
+    ) -> np.ndarray:
+        """Return a column for each test of a shape that rejects: its strength, place and p, and if it is wild."""
+        (_, scale, freedom), length, many = self.tails[:, number], _LENGTHS[number], _MULTIPLICITY[number]
+        sizes = np.abs(statistics) / volatility / scale
+        last, channel = np.nonzero(sizes > -special.stdtrit(freedom, rate / many / 2))
+        first = np.maximum(last + 1 - length, panel.first[last])
+        chance = 2 * many * special.stdtr(freedom[channel], -sizes[last, channel])
+        # Of channels that move together, the one that jumps is to blame.
+        jump = np.maximum(*(np.abs(residuals.kink[row, channel]) for row in (first, last)))
+        strength = statistics[last, channel] ** 2 + jump**2 / 4 - _HANDICAP[number]
+        is_wild = (chance < _CERTAIN) | (jump * min(length, 2) > _WILD_RANGES * self.ranges[channel])
+        return np.stack([strength, np.full(len(last), number), first, last + 1, channel, chance, is_wild])
+
+    def to_saved(self) -> dict[str, Any]:
+        return self._asdict() | {"regression": self.regression._asdict()}
+
+    @classmethod
+    def from_saved(cls, arrays: dict[str, Any]) -> "Detector":
+        return cls(**arrays | {"regression": Regression(**arrays["regression"])})
+
+
+def _along(cells: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    """Return the product of the cells with a shape that ends at each row."""
+    return ndimage.correlate1d(cells, shape, axis=0, mode="constant", origin=(len(shape) - 1) // 2)
+
+
+def _standardise(residuals: Residuals, shape: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    """Return a shape's test statistic, and 0 where its last cell is not active."""
+    variance = deviation**2 + _along(residuals.doubt, shape**2)
+    return residuals.active * _along(residuals.errors, shape) / np.sqrt(variance)
+
+
+def _volatility(residuals: Residuals, statistics: np.ndarray, length: int) -> np.ndarray:
+    """A pattern that keeps recurring, such as a new daily dip, is no fault."""
+    if length == 1:
+        return residuals.volatility
+    excess = ndimage.uniform_filter1d(np.abs(statistics).clip(2, 6) - 2, _RECURRENCE_STEPS, axis=0, mode="constant")
+    return residuals.volatility * np.maximum(excess / _USUAL_EXCESS, 1)
+
+
+def _fit_test(residuals: Residuals, shape: np.ndarray) -> np.ndarray:
+    sizes, doubt = np.abs(_along(residuals.errors, shape)), _along(residuals.doubt, shape**2)
+    sure, deviation = residuals.active & (doubt <= np.quantile(doubt, 0.3, axis=0) + 1e-9), np.ones(sizes.shape[1])
+    for channel in np.flatnonzero(sure.sum(axis=0) >= _LEAST_TESTS // 2):
+        deviation[channel] = np.quantile(sizes[sure[:, channel], channel], 0.95) / 2 + 1e-2
+    overall = _standardise(residuals, shape, deviation)
+    local = overall / _volatility(residuals, overall, len(shape))
+    return np.vstack([deviation, _fit_tails(local, _RUN_LEVELS if len(shape) > 1 else _SPIKE_LEVELS)])
+
+
+def _fit_tails(statistics: np.ndarray, matched: tuple[float, float]) -> np.ndarray:
+    """Return the scale and the freedom of Student's t. A channel with few values gets a heavy tail, and few alarms."""
+    levels = (1 + np.array(matched)) / 2
+    reach = special.stdtrit(_FREEDOMS[:, None], levels)
+    tails = np.ones(statistics.shape[1]) * [[2], [3]]
+    for channel in np.flatnonzero((statistics != 0).sum(axis=0) >= _LEAST_TESTS):
+        sizes = np.abs(statistics[statistics[:, channel] != 0, channel])
+        near, far = np.quantile(sizes, matched)
+        freedom = np.interp(far / near * (1 + 1 / len(sizes) ** 0.5), reach[:, 1] / reach[:, 0], _FREEDOMS)
+        tails[:, channel] = far / special.stdtrit(freedom, levels[1]), freedom
+    return tails
+
+
+def _log_step(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the logarithm of the upper quartile of each channel's changes that are not zero, and their count."""
+    changes = np.abs(np.diff(values, axis=0, prepend=np.nan))
+    ordered, count = np.sort(np.where(changes > 0, changes, np.nan), axis=0), (changes > 0).sum(axis=0)
+    return np.log(np.take_along_axis(ordered, (3 * (count - 1) // 4)[None], axis=0)[0]), count
+
+
+def _panel(items: Sequence[np.ndarray], log_step: np.ndarray) -> Panel:
+    """An item's typical step is shrunk towards the fitted items', unless it is far larger, as in another unit."""
+
+    def scaled(values: np.ndarray) -> np.ndarray:
+        own, count = _log_step(values)
+        distance = np.where(count >= _LEAST_STEPS, own - log_step[0], 0)
+        trust = np.where(distance > np.log(4), 1, count * log_step[1] / (count * log_step[1] + 1))
+        return values / np.exp(log_step[0] + trust * distance)
+
+    lengths = np.array([len(values) for values in items])
+    ends = np.cumsum(lengths)
+    return Panel(
+        np.vstack([scaled(values) for values in items]), (ends - lengths).repeat(lengths), (ends - 1).repeat(lengths)
+    )
