@@ -5,15 +5,18 @@ records are for design work and the rest for the test. Errors are in mV, and tho
 """
 
 import argparse
+import dataclasses
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import tsdiff_jax as td
 from benchmarks.common import dataset, print_header, print_row
-from tsdiff_jax import evaluation
+from tsdiff_jax import evaluation, models
+from tsdiff_jax.models.registry import find_recipe
 
 STEPS, HIDDEN, LEADS, LEARNED_ROWS = 250, 50, 12, 1_600_000
 RECORDS = {"bm": 180, "rbm": 30, "rm": 30, "tf": 30}
@@ -29,8 +32,12 @@ def hide(mask: str, rng: np.random.Generator) -> np.ndarray:
     return np.broadcast_to((since >= 0) & (since < HIDDEN), (STEPS, LEADS))
 
 
-def unfitted(model: str, budget: float = 1.0) -> td.Imputer:
+def unfitted(model: Any, budget: float = 1.0, alone: bool = False) -> td.Imputer:
+    """A model `alone` is of the same size, but has no first stage."""
     updates, batch = BUDGETS[model]
+    if alone:
+        sized = find_recipe(model, models.DataStats("impute", LEADS, LEARNED_ROWS, 1000, context=STEPS)).model
+        model = dataclasses.replace(sized, first_stage=None)
     sizes = {"context": STEPS, "train_steps": round(updates * budget), "batch_size": batch}
     return td.Imputer(model=model, mask=list(RECORDS), quiet=True, **sizes)
 
@@ -54,6 +61,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", default=list(BUDGETS), choices=BUDGETS)
     parser.add_argument("--masks", nargs="+", default=list(RECORDS), choices=RECORDS)
     parser.add_argument("--budget", type=float, default=1.0, help="multiplies the updates")
+    parser.add_argument("--alone", action="store_true", help="with no first stage")
     parser.add_argument("--keep", type=Path, help="a folder in which trained models are saved, and looked for")
     parser.add_argument("--plot", type=Path, help="draw the first model's first blackout that hides a beat")
     parser.add_argument("--before-test", action="store_true", help="score the design records")
@@ -63,8 +71,12 @@ def main() -> None:
     windows = tested_windows(table, options.before_test)
     print_header("Model", "Training, s", "Mask", "MAE", "MAE of straight lines", "CRPS", "80 %", "90 %")
     for model in options.models:
-        began, kept = time.perf_counter(), options.keep and options.keep / model
-        imputer = td.load(kept) if kept and kept.exists() else unfitted(model, options.budget).fit(table[:LEARNED_ROWS])
+        began, kept = time.perf_counter(), options.keep and options.keep / (model + "-alone" * options.alone)
+        imputer = (
+            td.load(kept)
+            if kept and kept.exists()
+            else unfitted(model, options.budget, options.alone).fit(table[:LEARNED_ROWS])
+        )
         seconds = time.perf_counter() - began
         if kept:
             imputer.save(kept)

@@ -19,7 +19,8 @@ import torch
 from benchmarks.sweep import CASES, batch_sweep, sweep
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-MODE = sys.argv[1]  # "eager", or any of "compiled", "graphs" and "bfloat16", joined by hyphens
+MODE = sys.argv[1] if __name__ == "__main__" else "eager"
+# The mode is "eager", or any of "compiled", "graphs" and "bfloat16", joined by hyphens
 
 Job = Callable[[int], object]  # does the work for a batch of this size
 

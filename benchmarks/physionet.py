@@ -7,6 +7,7 @@ fold:   the default on the whole test fold, with 50 samples.
 """
 
 import argparse
+import io
 import itertools
 import tarfile
 import time
@@ -34,14 +35,21 @@ CANDIDATES = [
 ]
 
 
-def set_b(features: list[str], stays: int = CHOOSING_STAYS) -> tuple[np.ndarray, np.ndarray]:
-    """Return the first stays of set b in hourly bins (the last reading of each), and a tenth to hold out."""
+def stays_of(part: str, features: list[str], stays: int) -> np.ndarray:
+    """Return the first stays of set a or b in hourly bins, with the last reading of each."""
     values = np.full((stays, 48, len(features)), np.nan)
-    with tarfile.open(SHARED / "data/physionet2012/set-b.tar.gz") as archive:
-        for stay, name in zip(values, sorted(n for n in archive.getnames() if n.endswith(".txt")), strict=False):
-            for stamp, feature, value in pd.read_csv(archive.extractfile(name)).itertuples(index=False):
+    with tarfile.open(SHARED / f"data/physionet2012/set-{part}.tar.gz") as archive:
+        files = {one.name: archive.extractfile(one).read() for one in archive if one.name.endswith(".txt")}
+        for stay, name in zip(values, sorted(files), strict=False):
+            for stamp, feature, value in pd.read_csv(io.BytesIO(files[name])).itertuples(index=False):
                 if feature in features and int(stamp[:2]) < 48:
                     stay[int(stamp[:2]), features.index(feature)] = value
+    return values
+
+
+def set_b(features: list[str], stays: int = CHOOSING_STAYS) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first stays of set b, and a tenth of their cells to hold out."""
+    values = stays_of("b", features, stays)
     rng, held_out = np.random.default_rng(0), np.zeros(values.shape, bool)
     for stay, hidden in zip(values, held_out, strict=True):
         cells = np.flatnonzero(~np.isnan(stay))

@@ -20,6 +20,8 @@ from benchmarks.common import SHARED, print_table
 from tsdiff_jax import evaluation, models, series
 from tsdiff_jax.evaluation import trajectories as measures
 
+STRIDES = {"naomi": 16, "singleres": 1}
+PUBLISHED_BALL = {"width": 200, "stochastic": False, "adversary": None}
 DAY_STEPS, PLAY_STEPS, COURT = 144, 20, (94.0, 50.0)
 
 
@@ -70,7 +72,10 @@ def problem(name: str) -> tuple[np.ndarray, np.ndarray, Steps, dict[str, Any]]:
             {
                 name + suffix: dataclasses.replace(single, stride=stride, memory=memory)
                 for suffix, memory in (("", 4000 * 200 * 2), ("-no-memory", 0))
-                for name, stride in (("naomi", 16), ("singleres", 1))
+                for name, stride in STRIDES.items()
+            }
+            | {
+                f"{name}-paper": models.NAOMI.paper(**PUBLISHED_BALL, stride=stride) for name, stride in STRIDES.items()
             },
         )
     if name == "nba":
@@ -120,8 +125,11 @@ def scores(name: str, paths: np.ndarray, truth: np.ndarray, hidden: np.ndarray) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", choices=["billiards", "nba", "traffic"])
-    parser.add_argument("--models", nargs="+", help="naomi, singleres (either with -no-memory), adversarial, residual")
+    parser.add_argument(
+        "--models", nargs="+", help="naomi, singleres (either with -no-memory or -paper), adversarial, residual"
+    )
     parser.add_argument("--train-steps", type=int, default=3000)
+    parser.add_argument("--batch-size", type=int)
     options = parser.parse_args()
     td.setup()
     learned, truth, mask, chosen = problem(options.data)
@@ -152,9 +160,14 @@ def main() -> None:
     for name in options.models or chosen:
         began, model = time.perf_counter(), chosen.get(name, name)
         updates = None if name == "residual" else round(options.train_steps * (1.6 if name == "adversarial" else 1))
-        imputer = td.Imputer(model=model, mask=mask, context=truth.shape[1], train_steps=updates, quiet=True).fit(
-            as_table(learned, "learned")
-        )
+        imputer = td.Imputer(
+            model=model,
+            mask=mask,
+            context=truth.shape[1],
+            train_steps=updates,
+            batch_size=options.batch_size,
+            quiet=True,
+        ).fit(as_table(learned, "learned"))
         seconds, count = time.perf_counter() - began, 1 if getattr(model, "deterministic", False) else 16
 
         def fill(gappy: np.ndarray, imputer: Any = imputer, count: int = count) -> np.ndarray:

@@ -46,7 +46,12 @@ PLACES = [
 ]
 
 HORIZON = option("Model", "horizon", str, "Steps to forecast. For dhs at uneven times, a duration such as 6h.")
-MODEL = option("Model", "model", str, "residual, timegrad, timegrad-horizon, csdi, sssd, diffwave, naomi or dhs.")
+MODEL = option(
+    "Model",
+    "model",
+    str,
+    "residual, timegrad, timegrad-horizon, csdi, sssd, diffwave, naomi, dhs, or a paper's as in csdi-paper.",
+)
 FILLING = [
     *option("Model", "mask", _MANY, "What training hides: any of rm,rbm,bm,tf. By default, gaps like the table's."),
     *option("Model", "fallback", bool, "Use straight lines where they do better.", "--fallback/--no-fallback"),

@@ -108,6 +108,8 @@ class Recipe(NamedTuple):
         settings: the budget and the optimiser.
         longest_window: the most steps that it can fill at once, if that is more than `length`.
         shared_scale: standardise all items alike, so that their levels mean something.
+        sampler: the one that a task draws with, unless its user chooses. None is the model's own.
+        mask: what an imputer hides in training, unless its user chooses. None is the imputer's own.
     """
 
     model: Any
@@ -115,6 +117,8 @@ class Recipe(NamedTuple):
     settings: Settings
     longest_window: int = 0
     shared_scale: bool = False
+    sampler: Any = None
+    mask: Any = None
 
 
 @runtime_checkable

@@ -8,6 +8,7 @@ from tsdiff_jax.models.csdi.model import CSDI
 from tsdiff_jax.models.dhs.classifier import DHSClassifier
 from tsdiff_jax.models.dhs.model import DHS
 from tsdiff_jax.models.naomi.model import NAOMI
+from tsdiff_jax.models.published import PUBLISHED
 from tsdiff_jax.models.recipes import DataStats, Job, Recipe, SelfSizing
 from tsdiff_jax.models.residual.forecaster import ResidualForecaster
 from tsdiff_jax.models.residual.generator import ResidualGenerator
@@ -27,6 +28,7 @@ REGISTRY: dict[str, tuple[Any, ...]] = {
     "diffwave": (DiffWave,),
     "naomi": (NAOMI,),
     "dhs": (DHS, DHSClassifier),
+    **{name: (preset,) for name, preset in PUBLISHED.items()},
 }
 
 ModelChoice = str | protocols.Model

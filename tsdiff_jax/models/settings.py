@@ -23,6 +23,8 @@ class Settings:
         seed: fixes the initial weights, the batches and all noise.
         optimizer: any Optax transformation, in place of the clipped AdamW and its three settings. It starts afresh in
             each stage, and gets the loss as `value`. It is not saved with a model.
+        milestones: if given, the optimiser is plain Adam as the papers use it. `weight_decay` is then an L2 term, and
+            the rate is constant but for a division by 10 after each of these shares of a stage's updates.
     """
 
     train_steps: int = 2000
@@ -36,6 +38,7 @@ class Settings:
     patience: int = 8
     seed: int = 0
     optimizer: Any = field(default=None, repr=False)
+    milestones: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "learning_rate", "clip_norm", "validations", "validation_windows", "patience"):

@@ -77,15 +77,19 @@ class BlockMask:
 
 @dataclass(frozen=True)
 class RowMask:
-    """Hides up to `most` of the rows that have a value, at random or `at_end`. It suits series of any length."""
+    """Hides up to `most` of the rows that have a value, at random or `at_end`. It suits series of any length.
+
+    At random it hides a share of at `least`, which by default is a tenth of `most`.
+    """
 
     most: float = 0.5
     at_end: bool = False
+    least: float | None = None
 
     def __call__(self, key: Array, observed: Array, pattern: Array) -> Array:
         valid = observed.any(axis=1, keepdims=True)
         if not self.at_end:
-            return observed & RandomMask(0.1 * self.most, self.most)(key, valid, pattern)
+            return observed & RandomMask(self.least or 0.1 * self.most, self.most)(key, valid, pattern)
         hidden = jnp.ceil(jax.random.uniform(key, maxval=self.most) * valid.sum())
         return observed & (jnp.cumsum(valid, axis=0) > jnp.maximum(valid.sum() - hidden, 1))
 

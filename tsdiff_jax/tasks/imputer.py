@@ -40,6 +40,7 @@ _CHECKED_PATHS, _LEAST_CHECKED_CELLS = 50, 10
 _USUAL_GAPS = series.MixedMask(
     (series.NAMED_MASKS["rm"], series.BlockMask(channel_share=0.3), series.NAMED_MASKS["bm"])
 )
+_COPIED_GAPS = series.MixedMask((series.HistoricalMask(_USUAL_GAPS), _USUAL_GAPS))
 _UNEVEN_GAPS = series.MixedMask((series.RowMask(), series.RandomMask(0.05, 0.5), series.RowMask(), _USUAL_GAPS))
 
 Masks = str | series.Mask | Sequence[str | series.Mask] | None
@@ -72,7 +73,7 @@ class Imputer(Task):
             raise InputError("Returns drawn in a gap would not meet the price after it. Leave log_returns out.")
         super().__init__(**options)
         is_default = isinstance(self._choice, str) and self._choice.lower() == registry.DEFAULT_MODEL
-        mask = _find_mask(mask or (_UNEVEN_GAPS if registry.reads_real_times(self._choice) else None))
+        mask = _find_mask(mask) if mask else None
         self.options = {"mask": mask, "fallback": is_default if fallback is None else fallback}
 
     def impute(
@@ -219,7 +220,8 @@ class Imputer(Task):
         return [around_lines(paths, chosen).some(wanted) for paths in filled]
 
     def training_windows(self, whole: list[series.Series], data: DataStats, recipe: Recipe) -> Sources:
-        return training.split_windows(whole, length=recipe.length, mask=self.options["mask"])
+        mask = self.options["mask"] or recipe.mask or (_UNEVEN_GAPS if data.timing else _COPIED_GAPS)
+        return training.split_windows(whole, length=recipe.length, mask=mask)
 
     def _calendar(self, schema: Schema, index: pd.Index) -> np.ndarray:
         # A forecast reads the data of a day from its history; a gap's window may not hold a whole day.
@@ -273,8 +275,6 @@ def _fit_detector(items: Sequence[Item], limits: Limits, data: DataStats) -> Det
 
 
 def _find_mask(choice: Masks) -> series.Mask:
-    if not choice:
-        return series.MixedMask((series.HistoricalMask(_USUAL_GAPS), _USUAL_GAPS))
     if isinstance(choice, list | tuple):
         return series.MixedMask(tuple(map(_find_mask, choice)))
     mask = series.NAMED_MASKS.get(choice.lower()) if isinstance(choice, str) else choice

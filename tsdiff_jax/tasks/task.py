@@ -405,7 +405,11 @@ class Task:
         """Return `models.sample_paths` of the fitted model, with this task's sampler and precision."""
         with self._precision_for(self.model):
             return models.sample_paths(
-                self.model, self._fitted.placed_params(), windows, sampler=self.sampler, **options
+                self.model,
+                self._fitted.placed_params(),
+                windows,
+                sampler=self.sampler or self.recipe.sampler,
+                **options,
             )
 
     def _guided(self, guidance: diffusion.Guidance | None) -> Self:
@@ -413,7 +417,9 @@ class Task:
         if guidance is None:
             return self
         twin = copy.copy(self)
-        twin.sampler = dataclasses.replace(self.sampler or diffusion.DPMSolver(), guidance=guidance)
+        twin.sampler = dataclasses.replace(
+            self.sampler or self.recipe.sampler or diffusion.DPMSolver(), guidance=guidance
+        )
         twin._check_sampler(self.model)
         return twin
 

@@ -59,7 +59,7 @@ class Updater:
         return Weights(flat, flat, self.optimiser(params).init(flat), jnp.zeros(self.updates))
 
     def optimiser(self, params: Params) -> optax.GradientTransformationExtraArgs:
-        """Return the user's optimiser, or AdamW with clipping and a cosine schedule, on the flat vector."""
+        """Return the user's optimiser, or the one that the settings describe, on the flat vector."""
 
         def for_each_weight(factor: Callable[[Any], float]) -> Array:
             leaves = jax.tree.leaves_with_path({name: params[name] for name in self.trainable})
@@ -68,10 +68,14 @@ class Updater:
         peak, scales = self.settings.learning_rate, dict(zip(self.trainable, self.lr_scales or (), strict=False))
         schedule = optax.warmup_cosine_decay_schedule(peak / 20, peak, self.updates // 20, self.updates, peak / 50)
         decayed = for_each_weight(lambda path: jax.tree_util.keystr(path[-1:], simple=True) not in _NO_DECAY)
-        ours = (
-            optax.clip_by_global_norm(self.settings.clip_norm),
-            optax.adamw(schedule, weight_decay=self.settings.weight_decay * decayed),
-        )
+        ours = [optax.adamw(schedule, weight_decay=self.settings.weight_decay * decayed)]
+        if self.settings.milestones is not None:
+            drops = {int(share * self.updates): 0.1 for share in self.settings.milestones}
+            ours = [
+                optax.add_decayed_weights(self.settings.weight_decay),
+                optax.adam(optax.piecewise_constant_schedule(peak, drops)),
+            ]
+        ours = [optax.clip_by_global_norm(self.settings.clip_norm), *ours]
         own, unravel = self.settings.optimizer, self._ravel(params)[1]
         return optax.chain(
             *(ours if own is None else [_on_tree(own, unravel)]),

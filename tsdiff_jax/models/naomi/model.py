@@ -55,6 +55,8 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
             windows should not overlap, and all later ones must be as long.
         adversary: end by training against a critic that scores each "step" or each "sequence".
         generator_lr_scale: the generator's learning rate in that stage, as a share of the critic's.
+        dense: teacher forcing is the authors': every head at every step, under the squared error or the likelihood.
+            It needs the published heads, which are neither `partial` nor `anchored`.
     """
 
     width: int = 64
@@ -68,6 +70,7 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
     adversary: Literal["step", "sequence"] | None = None
     generator_lr_scale: float = 0.02
     memory: int = 0
+    dense: bool = False
 
     jobs: ClassVar[tuple[Job, ...]] = ("forecast", "impute")
 
@@ -76,6 +79,8 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
             raise InputError(f"stride must be a power of two, got {self.stride}.")
         if self.memory < 0 or (self.memory and not (self.anchored and self.looks_ahead)):
             raise InputError(f"memory is 0, or positive with anchored and looks_ahead; got {self.memory}.")
+        if self.dense and (self.partial or self.anchored):
+            raise InputError("Dense teacher forcing needs partial=False and anchored=False.")
         if self.adversary not in (None, "step", "sequence") or (self.adversary and not self.stochastic):
             raise InputError(
                 f"adversary is None, or 'step' or 'sequence' with stochastic heads; got {self.adversary!r}."
@@ -85,7 +90,8 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
     def paper(cls, **changes: Any) -> "NAOMI":
         """Return the published basketball model."""
         published: dict[str, Any] = {"width": 300, "layers": 2, "head_width": 200, "stride": 8, "adversary": "step"}
-        return replace(cls(**published, partial=False, anchored=False), **changes)
+        published |= {"partial": False, "anchored": False, "generator_lr_scale": 0.006} | changes
+        return cls(**{"dense": not (published["partial"] or published["anchored"])} | published)
 
     @classmethod
     def forward_only(cls, adversary: Literal["step", "sequence"] = "step", **changes: Any) -> "NAOMI":
@@ -94,16 +100,14 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
 
     @classmethod
     def recipe(cls, data: DataStats) -> Recipe:
-        """Return a small model. It reads many short items whole, and has a memory if 100 or more are aligned."""
+        """Return a small model. It reads many short items whole."""
         whole = not data.horizon and data.longest <= 256 and data.rows >= 10 * data.longest
         wanted = (
             np.clip(2 * max(data.cycle, data.horizon), 32, 512) if data.horizon else np.clip(4 * data.cycle, 64, 256)
         )
         length = data.window(data.longest if whole else int(wanted))
         stride = 1 << (int(np.clip((data.horizon or length // 2) // 2, 1, 16)).bit_length() - 1)
-        remembers = whole and length == data.longest and data.aligned_items >= 100
-        kept = min(data.aligned_items * length * data.channels, 4_000_000) * remembers
-        model = cls(int(np.clip(2 * data.channels, 48, 128)), stride=stride, memory=kept)
+        model = cls(int(np.clip(2 * data.channels, 48, 128)), stride=stride)
         settings = Settings(data.updates(2000), batch_for(3200, length, most=32), 4e-3, validation_windows=128)
         return Recipe(model, length, settings, shared_scale=whole)
 
@@ -151,6 +155,8 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
     @in_own_precision
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Scalar:
         """Teacher forcing in the order of decoding, so with stochastic heads this is the exact likelihood."""
+        if self.dense:
+            return self._dense_loss(params, key, window)
         _, (mean, spread) = self._decode(params, key, window, forced=True)
         squares = ((window.truth - mean) / spread) ** 2
         return masked_mean(
@@ -198,7 +204,7 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
                 line += ((1 / len(bends) + output[1 : 1 + len(bends)]) * bends).sum(axis=0)
             mean, spread = (
                 line + unit * output[0],
-                unit * (jax.nn.softplus(output[-1]) + 1e-3 if self.stochastic else 1),
+                unit * (_spread(output[-1]) if self.stochastic else 1),
             )
             return jnp.where(jnp.isnan(truth), mean + spread * noise, truth), (mean, spread)
 
@@ -223,6 +229,25 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
         if forced:  # where nobody knows the truth, the model's own draw stands in, as a constant
             cells = cells._replace(head=functools.partial(_as_constant, cells.head))
         return decode(cells, window, *self.rows(params, key, window, forced), self.stride)
+
+    def _dense_loss(self, params: Params, key: Array, window: Window) -> Array:
+        """The sum over heads, steps and channels, divided by the length. An unknown value is read as zero."""
+        check_inputs(params["inputs"], window)
+        weights, (rows, backward), steps = params["network"], self.rows(params, key, window), len(window.values)
+        known = window.observed | window.scored
+        forward = network.read(weights["forward"], jnp.hstack([window.truth, rows.covariates]), window.live)[:, -1]
+        backward, total = jnp.pad(backward[:, -1], ((0, 1), (0, 0))) * self.looks_ahead, jnp.zeros(())
+        for level in range(min(self.stride, steps // 2).bit_length()):
+            stride = 1 << level
+            drawn = slice(stride, steps + 1 - stride)
+            inputs = jnp.hstack([forward[: steps + 1 - 2 * stride], backward[2 * stride :], rows.covariates[drawn]])
+            output = network.apply_one_head(weights["heads"], level, inputs).reshape(len(inputs), -1, known.shape[1])
+            losses = (window.truth[drawn] - output[:, 0]) ** 2
+            if self.stochastic:
+                spread = _spread(output[:, -1])
+                losses = losses / spread**2 / 2 + jnp.log(spread)
+            total += jnp.sum(losses, where=known[drawn])
+        return total / steps
 
     def _masked(self, values: Array, mask: Array, covariates: Array) -> Array:
         return jnp.concatenate([mask if self.partial else mask[..., :1], values, covariates], axis=-1)
@@ -264,6 +289,10 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
         if not traced and refused:
             raise InputError("Some steps are observed in only some channels. That needs NAOMI(partial=True).")
         return refused
+
+
+def _spread(output: Array) -> Array:
+    return jax.nn.softplus(output) + 1e-3
 
 
 def _as_constant(head: Any, *inputs: Any) -> tuple[Array, Any]:

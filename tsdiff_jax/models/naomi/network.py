@@ -52,5 +52,13 @@ def apply_head(heads: Params, number: Any, inputs: Array) -> Array:
     return _times(hidden, heads["output"], exact=True) + jax.nn.one_hot(number, count) @ heads["offset"]
 
 
+def apply_one_head(heads: Params, number: int, inputs: Array) -> Array:
+    """Run only one head, on any number of rows."""
+    width = len(heads["bias"]) // len(heads["offset"])
+    own = slice(number * width, (number + 1) * width)
+    hidden = jax.nn.relu(_times(inputs, heads["kernel"][:, own]) + heads["bias"][own])
+    return _times(hidden, heads["output"][own], exact=True) + heads["offset"][number]
+
+
 def _times(vector: Array, kernel: Array, *, exact: bool = False) -> Array:
     return product("...i,io->...o", vector, kernel, exact=exact)

@@ -13,11 +13,11 @@ from tsdiff_jax.preprocessing.faults.residuals import Panel, Regression, Residua
 _SHAPES = (*map(np.ones, (*range(1, 13), 16, 24)), *(np.arange(1, length + 1) / length for length in (6, 12, 24)))
 _LENGTHS = np.array([len(shape) for shape in _SHAPES])
 # The tests that can flag one cell. For a spike it is under 1, since its neighbours are not flagged with it.
-_MULTIPLICITY = np.where(_LENGTHS > 1, 6 * _LENGTHS, 0.7)
+_MULTIPLICITY = np.where(_LENGTHS > 1, 20 * _LENGTHS, 0.8)
 _STUCK_MULTIPLICITY = 10
 _HANDICAP = np.where(_LENGTHS > 1, 6, 0)  # in squared deviations, so that a lone spike is not taken for a longer fault
 # The quantiles that fix the tail of a spike's test, and of a longer shape's. Faults would distort higher ones.
-_SPIKE_LEVELS, _RUN_LEVELS = (0.7, 0.95), (0.9, 0.995)
+_SPIKE_LEVELS, _RUN_LEVELS = (0.8, 0.97), (0.9, 0.995)
 _FREEDOMS = np.geomspace(100, 2, 40)
 _ROUNDS = 8
 _RECURRENCE_STEPS, _USUAL_EXCESS = 601, 0.1
@@ -61,12 +61,13 @@ class Detector(NamedTuple):
             panel = panel._replace(values=np.where(wild, np.nan, panel.values))
             detector = cls._fit(panel, season, log_step, runs)
         found, mended = detector._search(panel, _USUAL_RATE)
-        # A spike also raises the errors around it, which would be taken for a heavier tail.
-        both = (detector.regression.residuals(one) for one in (panel, mended))
-        errors = np.where(
-            found.p < 1, *(_standardise(own, _SHAPES[0], detector.tails[0, 0]) / own.volatility for own in both)
+        # Faults, and the errors that they cause around them, would be taken for a heavier tail.
+        residuals = detector.regression.residuals(mended)
+        volatility = detector.regression.residuals(panel).volatility
+        unflagged = residuals._replace(active=residuals.active & (found.p == 1), volatility=volatility)
+        detector.tails[:, 0] = _fit_test(
+            unflagged, _SHAPES[0], min(_USUAL_RATE, (found.p < 1).sum() / max(residuals.active.sum(), 1))
         )
-        detector.tails[1:, 0] = _fit_tails(errors, _SPIKE_LEVELS)
         return detector
 
     @classmethod
@@ -74,7 +75,7 @@ class Detector(NamedTuple):
         regression = Regression.fit(panel, season)
         residuals = regression.residuals(panel)
         tails = np.stack([_fit_test(residuals, shape) for shape in _SHAPES], axis=1)
-        from_start = panel.lines() - panel.lines()[panel.first]
+        from_start = (lines := panel.lines()) - lines[panel.first]
         ranges = np.ptp(np.quantile(from_start, [0.01, 0.99], axis=0, method="nearest"), axis=0)
         return cls(regression, log_step, tails, np.maximum(ranges, _LEAST_RANGE), runs)
 
@@ -95,7 +96,8 @@ class Detector(NamedTuple):
 
     def _search(self, panel: Panel, rate: float, *, only_wild: bool = False) -> tuple[Faults, Panel]:
         """Matching pursuit. A fault makes the cells around it look wrong too, so those are tested again without it."""
-        p, wild = np.ones(panel.values.shape), np.zeros(panel.values.shape, bool)
+        missing = np.isnan(panel.values)
+        p, wild = np.ones(missing.shape), np.zeros_like(missing)
         panel, volatilities = panel._replace(values=panel.values.copy()), list[np.ndarray]()
         for _ in range(_ROUNDS):
             residuals, disturbed = self.regression.residuals(panel), np.zeros_like(wild)
@@ -109,18 +111,20 @@ class Detector(NamedTuple):
                 rejections.append(self._rejections(panel, residuals, number, statistics, volatilities[number], rate))
             found = np.hstack(rejections)
             found = found[:, (found[-1] > 0) | (not only_wild)]
-            for _, *place, chance, is_wild in found[:, np.argsort(-found[0], kind="stable")].T.tolist():
+            for _, *place, chance, is_wild in found[:, np.lexsort(-found[[0, -1]])].T.tolist():
                 number, first, stop, channel = map(int, place)
                 if not disturbed[cells := np.s_[first:stop, channel]].any():
                     p[cells], wild[cells] = np.minimum(p[cells], chance), wild[cells] | bool(is_wild)
                     shape = _SHAPES[number][first - stop :]
                     panel.values[cells] -= (
-                        shape * (shape @ residuals.errors[cells]) / self.regression.response(shape, channel)
+                        np.nan
+                        if is_wild
+                        else (shape * (shape @ residuals.errors[cells]) / self.regression.response(shape, channel))
                     )
                     self.regression.mark_reach(disturbed, first, stop, channel)
             if not disturbed.any():
                 break
-        return Faults(np.where(np.isnan(panel.values), 1, p), wild & ~np.isnan(panel.values)), panel
+        return Faults(np.where(missing, 1, p), wild & ~missing), panel
 
     def _rejections(
         self,
@@ -137,10 +141,15 @@ class Detector(NamedTuple):
         last, channel = np.nonzero(sizes > -special.stdtrit(freedom, rate / many / 2))
         first = np.maximum(last + 1 - length, panel.first[last])
         chance = 2 * many * special.stdtr(freedom[channel], -sizes[last, channel])
+        entry, leaving = residuals.jumps[0, first, channel], residuals.jumps[1, last, channel]
         # Of channels that move together, the one that jumps is to blame.
-        jump = np.maximum(*(np.abs(residuals.kink[row, channel]) for row in (first, last)))
+        jump = np.nan_to_num(np.fmin(np.abs(entry), np.abs(leaving)))
         strength = statistics[last, channel] ** 2 + jump**2 / 4 - _HANDICAP[number]
-        is_wild = (chance < _CERTAIN) | (jump * min(length, 2) > _WILD_RANGES * self.ranges[channel])
+        # A new level is real, so a wild run must jump back, or at an end of its item lie far beyond the usual range.
+        returns = (entry * leaving > 0) & (2 * jump > np.abs(entry - leaving))
+        at_end = (np.isnan(entry) | np.isnan(leaving)) & ~np.isnan(panel.values[first, channel])
+        is_far = jump > _WILD_RANGES * self.ranges[channel]
+        is_wild = ((returns & (is_far | (chance < _CERTAIN))) | (at_end & is_far)) & (_SHAPES[number][0] == 1)
         return np.stack([strength, np.full(len(last), number), first, last + 1, channel, chance, is_wild])
 
     def to_saved(self) -> dict[str, Any]:
@@ -170,24 +179,27 @@ def _volatility(residuals: Residuals, statistics: np.ndarray, length: int) -> np
     return residuals.volatility * np.maximum(excess / _USUAL_EXCESS, 1)
 
 
-def _fit_test(residuals: Residuals, shape: np.ndarray) -> np.ndarray:
-    sizes, doubt = np.abs(_along(residuals.errors, shape)), _along(residuals.doubt, shape**2)
-    sure, deviation = residuals.active & (doubt <= np.quantile(doubt, 0.3, axis=0) + 1e-9), np.ones(sizes.shape[1])
+def _fit_test(residuals: Residuals, shape: np.ndarray, trimmed: float = 0.0) -> np.ndarray:
+    """Return a shape's deviation and its tail, from the cells that gaps disturb least."""
+    sums, doubt = _along(residuals.errors, shape), _along(residuals.doubt, shape**2)
+    sure, deviation = residuals.active & (doubt <= np.quantile(doubt, 0.3, axis=0) + 0.01), np.ones(sums.shape[1])
     for channel in np.flatnonzero(sure.sum(axis=0) >= _LEAST_TESTS // 2):
-        deviation[channel] = np.quantile(sizes[sure[:, channel], channel], 0.95) / 2 + 1e-2
-    overall = _standardise(residuals, shape, deviation)
-    local = overall / _volatility(residuals, overall, len(shape))
-    return np.vstack([deviation, _fit_tails(local, _RUN_LEVELS if len(shape) > 1 else _SPIKE_LEVELS)])
+        deviation[channel] = np.quantile(np.abs(sums[sure[:, channel], channel]), 0.95) / 2 + 1e-2
+    local = sure * sums / deviation / _volatility(residuals, _standardise(residuals, shape, deviation), len(shape))
+    return np.vstack([deviation, _fit_tails(local, _RUN_LEVELS if len(shape) > 1 else _SPIKE_LEVELS, trimmed)])
 
 
-def _fit_tails(statistics: np.ndarray, matched: tuple[float, float]) -> np.ndarray:
-    """Return the scale and the freedom of Student's t. A channel with few values gets a heavy tail, and few alarms."""
+def _fit_tails(statistics: np.ndarray, matched: tuple[float, float], trimmed: float) -> np.ndarray:
+    """Return the scale and the freedom of Student's t. A channel with few values gets a heavy tail, and few alarms.
+
+    `trimmed` is the share of clean statistics that were left out as the largest.
+    """
     levels = (1 + np.array(matched)) / 2
     reach = special.stdtrit(_FREEDOMS[:, None], levels)
     tails = np.ones(statistics.shape[1]) * [[2], [3]]
     for channel in np.flatnonzero((statistics != 0).sum(axis=0) >= _LEAST_TESTS):
         sizes = np.abs(statistics[statistics[:, channel] != 0, channel])
-        near, far = np.quantile(sizes, matched)
+        near, far = np.quantile(sizes, np.array(matched) / (1 - trimmed))
         freedom = np.interp(far / near * (1 + 1 / len(sizes) ** 0.5), reach[:, 1] / reach[:, 0], _FREEDOMS)
         tails[:, channel] = far / special.stdtrit(freedom, levels[1]), freedom
     return tails

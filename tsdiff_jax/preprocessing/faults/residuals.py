@@ -21,19 +21,26 @@ class Panel(NamedTuple):
     last: np.ndarray
 
     def shifted(self, offset: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows `offset` steps after some, held at the ends of their items, and which lie beyond those."""
-        held = np.clip(rows + offset, self.first[rows], self.last[rows])
-        return held, held != rows + offset
+        """Return the rows `offset` steps after some, mirrored where those lie beyond their item, and which do."""
+        beyond = (rows + offset < self.first[rows]) | (rows + offset > self.last[rows])
+        return np.clip(np.where(beyond, rows - offset, rows + offset), self.first[rows], self.last[rows]), beyond
+
+    def neighbours(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the values and the distances of each cell's nearest other readings, before and after it, or NaN."""
+        rows, seen = np.arange(len(self.values))[:, None], ~np.isnan(self.values)
+        before = np.maximum.accumulate(np.where(np.roll(seen, 1, axis=0), rows - 1, -1))
+        after = np.minimum.accumulate(np.where(np.roll(seen, -1, axis=0), rows + 1, len(rows))[::-1])[::-1]
+        sides = np.stack([before, after])
+        found = (sides >= self.first[:, None]) & (sides <= self.last[:, None])
+        values = np.take_along_axis(self.values[None], sides.clip(0, len(rows) - 1), axis=1)
+        return np.where(found, values, np.nan), np.abs(sides - rows)
 
     def lines(self) -> np.ndarray:
         """Return the values with straight lines in each item's gaps."""
-        rows, seen = np.arange(len(self.values))[:, None], ~np.isnan(self.values)
-        before = np.maximum.accumulate(np.where(seen, rows, -1))
-        after = np.minimum.accumulate(np.where(seen, rows, len(rows))[::-1])[::-1]
-        has_before, has_after = before >= self.first[:, None], after <= self.last[:, None]
-        before, after = (np.where(has_before, before, after), np.where(has_after, after, before))
-        low, high = (np.take_along_axis(self.values, side.clip(0, len(rows) - 1), axis=0) for side in (before, after))
-        return np.where(has_before | has_after, low + (high - low) * (rows - before) / np.maximum(after - before, 1), 0)
+        values, distances = self.neighbours()
+        pull = ~np.isnan(values) / np.maximum(distances, 1)
+        lines = (pull * np.nan_to_num(values)).sum(axis=0) / np.maximum(pull.sum(axis=0), 1e-300)
+        return np.where(np.isnan(self.values), lines, self.values)
 
 
 class Residuals(NamedTuple):
@@ -43,15 +50,15 @@ class Residuals(NamedTuple):
         errors: of the series with straight lines in its gaps.
         doubt: the variance that those lines add to them.
         volatility: of the errors around a cell, shrunk towards the usual one, which is 1.
-        active: whether a cell is observed, and differs from a neighbour.
-        kink: its distance from the mean of the two.
+        active: whether a cell is observed, and differs from a neighbour or is the latest.
+        jumps: `(2, row, channel)`: how far it lies above the reading before it and the one after it, or NaN.
     """
 
     errors: np.ndarray
     doubt: np.ndarray
     volatility: np.ndarray
     active: np.ndarray
-    kink: np.ndarray
+    jumps: np.ndarray
 
 
 class Regression(NamedTuple):
@@ -116,13 +123,13 @@ class Regression(NamedTuple):
                     errors += tap * near[:, chosen]
                     doubt += tap**2 * unknown[:, chosen]
         before, after = (lines[panel.shifted(offset, rows)[0]] for offset in (-1, 1))
-        active = ~missing & ((before != lines) | (after != lines))
+        active = ~missing & ((before != lines) | (after != lines) | (rows == panel.last)[:, None])
         standardised = active * errors / np.sqrt(self.deviation**2 + doubt)
         nearby = np.ones(_VOLATILITY_STEPS)
         nearby[_VOLATILITY_STEPS // 2 - 2 : _VOLATILITY_STEPS // 2 + 3] = 0  # a fault spreads to these
         size, count = (ndimage.convolve1d(part, nearby, 0) for part in (np.abs(standardised).clip(0, 3), active * 1.0))
         volatility = np.sqrt(0.5 + 0.5 * ((size + 4) / (0.8 * count + 4)) ** 2)
-        return Residuals(errors, doubt, volatility, active, lines - (before + after) / 2)
+        return Residuals(errors, doubt, volatility, active, panel.values - panel.neighbours()[0])
 
 
 def _contrasts(offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
