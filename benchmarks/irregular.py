@@ -1,6 +1,7 @@
 """DHS through the tasks, beside a GRU that sees the time gaps, and with parts taken away.
 
 simulated:     accuracy on three sets. Training and test series come from different trajectories.
+ceilings:      the accuracy of a strong plain classifier on those, with as many series and with 40 times more.
 mortality:     PhysioNet 2012, trained on set a and tested on set b, as are the next two.
 interpolation: 30 % of each stay's times are hidden.
 extrapolation: the first 24 hours predict the rest.
@@ -13,15 +14,18 @@ import dataclasses
 import time
 from typing import Any
 
+import flax.linen
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
+from sklearn.neural_network import MLPClassifier
 
 import tsdiff_jax as td
 from benchmarks import simulators
 from benchmarks.common import SHARED, dataset, print_table
-from tsdiff_jax import models, nn, series, tables
+from tsdiff_jax import models, nn, ode, series, tables
 from tsdiff_jax.models.registry import find_recipe
 from tsdiff_jax.preprocessing.data_stats import measure
 from tsdiff_jax.tables.long_form import widen
@@ -48,10 +52,41 @@ class GapGRU(models.HiddenState):
         return jnp.column_stack([rows.inputs, rows.times - jnp.append(1.0, before).clip(1)])
 
 
+@dataclasses.dataclass(frozen=True)
+class ODERNN(models.HiddenState):
+    """The paper's baseline (Rubanova et al. 2019): a state that follows an ODE, and that a GRU updates at each row."""
+
+    def init(self, key: Any, rows: Any) -> Any:
+        keys, state = jax.random.split(key), jnp.zeros(2 * self.size)
+        cell = flax.linen.GRUCell(len(state)).init(keys[0], state, rows.inputs[0])["params"]
+        return {"cell": cell, "field": nn.init(self._field(), keys[1], state)}
+
+    def at(self, weights: Any, rows: Any, times: Any) -> Any:
+        def drift(state: Any, duration: Any) -> Any:
+            term = ode.ODETerm(lambda t, y, _: duration * jnp.tanh(nn.apply(self._field(), weights["field"], y)))
+            return ode.solve(term, ode.Heun(), 0.0, 1.0, state, controller=ode.StepTo(np.linspace(0, 1, 2))).ys[-1]
+
+        def read(carry: Any, row: Any) -> Any:
+            (state, before), (inputs, valid, now) = carry, row
+            updated = flax.linen.GRUCell(len(state)).apply(
+                {"params": weights["cell"]}, drift(state, now - before), inputs
+            )
+            carry = jnp.where(valid, updated[0], state), jnp.where(valid, now, before)
+            return carry, carry[0]
+
+        states = jax.lax.scan(read, (jnp.zeros(2 * self.size), rows.times[0]), tuple(rows))[1]
+        latest = jnp.where(rows.valid & (rows.times <= times[:, None]), jnp.arange(len(states)), 0).max(axis=1)
+        return jax.vmap(drift)(states[latest], (times - rows.times[latest]).clip(0))
+
+    def _field(self) -> Any:
+        return nn.MLP((self.width, 2 * self.size), jnp.tanh)
+
+
 def changed(model: Any, variant: str) -> Any:
     state = model.state
     states = {
         "gru": GapGRU(**vars(state)),
+        "ode-rnn": ODERNN(**vars(state)),
         "exact": dataclasses.replace(state, dynamics="exact"),
         "no-hippo": dataclasses.replace(state, memory=0),
     }
@@ -85,6 +120,34 @@ def simulated(variant: str, options: argparse.Namespace) -> list[dict[str, Any]]
         rows.append(
             {"Data": name, "Accuracy": accuracy, "Majority": max(tested.labels.mean(), 1 - tested.labels.mean())} | cost
         )
+    return rows
+
+
+def ceilings(variant: str, options: argparse.Namespace) -> list[dict[str, Any]]:
+    """An MLP that is told the label's time, and reads the three rows on each side of it."""
+
+    def around(made: Any) -> np.ndarray:
+        steps, middle = np.arange(len(made.times)), {10: 5, 100: 60}[len(made.times)]
+        seen, features = ~np.isnan(made.values[..., 0]), []
+        for distances in (middle - steps, steps - middle - 1):
+            order = np.where(seen & (distances >= 0), distances, 1000).argsort(axis=1)[:, :3]
+            found = np.take_along_axis(seen, order, 1) & (distances[order] >= 0)
+            values = np.nan_to_num(np.take_along_axis(made.values, order[..., None], 1)) * found[..., None]
+            features += [values.reshape(len(values), -1), np.where(found, np.log1p(distances[order].clip(0)), 4) / 2]
+        return np.hstack(features)
+
+    rows = []
+    for name, simulate in SIMULATORS.items():
+        tested, row = simulate(1000, seed=2 if options.before_test else 1), {"Data": name}
+        for count, decay, epochs in ((750, 0.03, 600), (30_000, 1e-3, 60)):
+            learned, network = (
+                simulate(count, seed=0),
+                MLPClassifier((128, 128), alpha=decay, max_iter=epochs, random_state=0),
+            )
+            row[f"From {count} series"] = network.fit(around(learned), learned.labels).score(
+                around(tested), tested.labels
+            )
+        rows.append(row)
     return rows
 
 
@@ -150,10 +213,11 @@ def regression(variant: str, options: argparse.Namespace) -> list[dict[str, Any]
 
 def main() -> None:
     tasks = {"simulated": simulated, "mortality": mortality, "interpolation": regression, "extrapolation": regression}
+    tasks["ceilings"] = ceilings
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("task", choices=tasks)
     parser.add_argument(
-        "--variants", nargs="+", default=["dhs"], choices=["dhs", "gru", "exact", "no-hippo", "no-anchors"]
+        "--variants", nargs="+", default=["dhs"], choices=["dhs", "gru", "ode-rnn", "exact", "no-hippo", "no-anchors"]
     )
     parser.add_argument("--train-steps", type=int)
     parser.add_argument("--before-test", action="store_true", help="test on a quarter of set a, for design work")

@@ -92,7 +92,7 @@ def exchange(options: argparse.Namespace) -> dict[str, float]:
     )
     paths = np.stack([forecaster.predict(table[:stop], num_samples=options.samples).values for stop in origins], axis=1)
     truth = table.to_numpy()[origins[:, None] + np.arange(30)]
-    return {"CRPS-sum": evaluation.quantile_crps(paths.sum(axis=-1), truth.sum(axis=-1), method="nearest")} | cost
+    return {"CRPS-sum": evaluation.quantile_crps_sum(paths, truth, method="nearest")} | cost
 
 
 def main() -> None:

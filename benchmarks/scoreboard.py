@@ -143,7 +143,7 @@ def main() -> None:
         print(name, *(f"{value:.4g}" for value in rows[name].values()), file=sys.stderr, flush=True)
     table = pd.DataFrame(rows).T
     table.loc["Mean"] = table.mean().where(table.columns.str.contains("%|Seconds"), np.exp(np.log(table).mean()))
-    print_table(table.rename_axis("Task").reset_index().fillna("").to_dict("records"))
+    print_table(table.rename_axis("Task").reset_index().astype(object).fillna("").to_dict("records"))
 
 
 if __name__ == "__main__":

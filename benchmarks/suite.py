@@ -94,7 +94,9 @@ def draw_throughput(rows: list[dict[str, Any]], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--models", nargs="+", default=list(classes_for("forecast")))
+    parser.add_argument(
+        "--models", nargs="+", default=[name for name in classes_for("forecast") if "paper" not in name]
+    )
     parser.add_argument("--sizes", nargs="+", default=list(SIZES), choices=SIZES)
     parser.add_argument("--peer-python", help="also run `benchmarks.speed`, with the peers in this Python")
     parser.add_argument("--gpu", action="store_true")

@@ -73,7 +73,7 @@ def find_preset(name: str, time: int, channels: int) -> Preset:
 
 def preset_names() -> list[str]:
     """Return every name that `find_preset` takes."""
-    return list(registry.classes_for("forecast") | _PUBLISHED)
+    return [name for name in registry.classes_for("forecast") | _PUBLISHED if not name.endswith("-paper")]
 
 
 def _imputing(kind: Any, time: int, channels: int) -> Preset:
