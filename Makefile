@@ -33,7 +33,7 @@ examples: | $(BIN)/uv
 	.ci/with-wheel $(PYTHON) $(RESOLUTION) 'pytest -c /dev/null --noconftest -p no:cacheprovider $(CURDIR)/tests/test_docs.py' pytest
 
 notebooks: .venv/installed-dev
-	$(BIN)/uv pip install --quiet --python $(BIN)/python nbclient ipykernel
+	$(BIN)/uv pip install --quiet --python $(BIN)/python nbclient ipykernel --editable '.[chronos]'
 	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter execute --inplace notebooks/*.ipynb
 
 gpu-check: .venv-cuda/installed

@@ -13,7 +13,7 @@ plugins:
 nav:
   - index.md
   - tutorial.md
-  - Tasks: [forecast.md, impute.md, generate.md, scenarios.md, irregular.md, transfer.md, tasks.md, tables.md]
+  - Tasks: [forecast.md, base.md, impute.md, generate.md, scenarios.md, irregular.md, transfer.md, tasks.md, tables.md]
   - Models:
       - models.md
       - models/residual.md

@@ -40,7 +40,17 @@ def held_out_scores(table: pd.DataFrame, options: dict) -> dict[str, float]:
     # Each stretch is an item of its own, so that no window spans a block that was taken out.
     stretches = table.reset_index(drop=True).assign(unique_id=np.cumsum(np.diff(held, prepend=False)))
     made = td.Generator(LENGTH, **options).fit(stretches[~held]).sample(4000)
-    return made.scores(stretches[~held], stretches[held]).to_dict()
+    learned, unseen = (
+        np.vstack(
+            [windows(own.drop(columns="unique_id")) for _, own in part.groupby("unique_id") if len(own) >= LENGTH]
+        )
+        for part in (stretches[~held], stretches[held])
+    )
+    rng = np.random.default_rng(0)
+    blurred = rng.permutation(learned)[:4000]
+    blurred += 0.01 * np.abs(np.diff(learned, axis=1)).mean(axis=(0, 1)) * rng.normal(size=blurred.shape)
+    floor = {"discrimination of blurred copies": evaluation.boosted_discrimination(learned, blurred, unseen)}
+    return made.scores(stretches[~held], stretches[held]).to_dict() | floor
 
 
 def main() -> None:

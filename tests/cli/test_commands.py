@@ -213,3 +213,17 @@ def test_transfer_checks_its_graphs_before_training(tsdiff, tmp_path, words, mes
     (tmp_path / "g.csv").write_text(",north,east\nnorth,0,1\neast,1,0\n")
     status, _, messages = tsdiff(f"transfer load.csv --horizon 3 --train-steps 10000000 {words}")
     assert (status, message in messages) == (2, True)
+
+
+@pytest.mark.long
+def test_anomalies_names_a_spike_and_impute_replaces_it(tsdiff):
+    faulty = TABLE.round(2)
+    faulty.iloc[100, 1] += 80
+    faulty.to_csv("load.csv")
+    words = "load.csv --train-steps 0 --no-fallback --supports north=whole --save m --plot a.png"
+    status, printed, messages = tsdiff(f"anomalies {words} --rate 0.0001")
+    assert status == 0 and "Flagged 1 of 720" in messages
+    assert pd.read_csv(io.StringIO(printed)).iloc[0, :2].tolist() == ["south", str(faulty.index[100])]
+    filled = pd.read_csv(io.StringIO(tsdiff("impute load.csv --load m --replace-anomalies 0.0001 -q")[1]))
+    assert filled["south"][100] == pytest.approx(TABLE.iloc[100, 1], rel=0.2)
+    np.testing.assert_array_equal(filled["south"].drop(100), np.delete(faulty["south"], 100))

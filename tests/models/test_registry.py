@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from docs.examples.own_model import MixerDiffusion
-from tsdiff_jax import InputError, models
+from tsdiff_jax import InputError, diffusion, models
 from tsdiff_jax.models import registry
 from tsdiff_jax.models.recipes import Timing
 
@@ -53,3 +53,13 @@ def test_a_name_is_registered_once_and_needs_a_recipe(monkeypatch):
         models.register("csdi", MixerDiffusion)
     with pytest.raises(InputError, match="classmethod `recipe`"):
         models.register("other", models.GPD)
+
+
+def test_a_papers_name_has_its_published_training():
+    stays = models.DataStats("impute", 35, 3111 * 48, 48, aligned_items=3111)
+    model, length, settings, _, _, sampler, _ = registry.find_recipe("CSDI-paper", stays)
+    assert (model, length, sampler) == (models.CSDI.paper(), 48, diffusion.DDPM())
+    assert (settings.train_steps, settings.batch_size) == (pytest.approx(35_000, abs=10), 16)
+    hours = models.DataStats("forecast", 370, 5000, 5000, seasons=(24, 168), horizon=24)
+    assert registry.find_recipe("timegrad-paper", hours).model.lags == (1, 24, 168)
+    assert not registry.find_recipe("naomi", stays).model.memory

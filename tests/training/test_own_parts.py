@@ -139,3 +139,19 @@ def test_a_task_uses_given_weights_as_they_are_and_takes_guidance(tmp_path):
     np.testing.assert_allclose(tilted.mean().iloc[:, 0], VALUES.mean() + np.array([0, VALUES.std()]), atol=0.1)
     with pytest.raises(td.InputError, match="params do not fit"):
         td.Forecaster(2, model=model, params=params, **BRIEF).fit(np.ones((200, 2)))
+
+
+def test_milestones_give_plain_adam_whose_rate_drops_tenfold():
+    """Far from the minimum, each of Adam's steps is as long as its rate."""
+    settings = training.Settings(8, learning_rate=0.1, weight_decay=0, average_decay=0, milestones=(0.5, 0.75))
+    trained = training.train(Level(), [series.stack([window_of(1000.0)] * 2)], None, settings)
+    assert trained.params["network"]["level"] == pytest.approx(4 * 0.1 + 2 * 0.01 + 2 * 0.001, rel=1e-3)
+
+
+def test_a_papers_name_draws_with_its_own_sampler_also_after_loading(tmp_path):
+    table = np.sin(np.arange(200.0))
+    td.Forecaster(2, model="timegrad-paper", train_steps=2, batch_size=2).fit(table).save(tmp_path)
+    loaded = td.load(tmp_path)
+    by_default = loaded.predict(num_samples=2).values
+    loaded.sampler = diffusion.DDPM()
+    np.testing.assert_array_equal(loaded.predict(num_samples=2).values, by_default)
