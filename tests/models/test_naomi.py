@@ -210,10 +210,11 @@ def test_a_step_that_it_cannot_read_is_an_error_or_under_jit_nan():
 
 
 def test_dense_teacher_forcing_scores_every_head_at_every_step():
-    """New heads answer zero, so the loss is the sum of the squares that each stride reaches."""
+    """With weights of zero, the loss is the sum of the squares that each stride reaches."""
     model = models.NAOMI.paper(width=2, head_width=2, stride=4, stochastic=False, adversary=None)
     values = np.arange(18.0).reshape(9, 2)
     window = series.Window.from_values(values).hide(np.arange(9)[:, None] % 4 > 0)
-    loss = jax.jit(lambda key: model.loss(model.init(key, window), key, window))(jax.random.key(0))
+    params = jax.tree.map(jnp.zeros_like, jax.eval_shape(model.init, key := jax.random.key(0), window))
+    loss = jax.jit(model.loss)(params, key, window)
     reached = [step + stride for stride in (1, 2, 4) for step in range(9) if step + 2 * stride <= 9]
     assert loss == pytest.approx((values[reached] ** 2).sum() / 9)

@@ -17,7 +17,10 @@ def data_for(job, uneven=False):
     return models.DataStats(job, 3, 900, 900, 0.1, (24,), horizon, length=48, classes=2, timing=timing)
 
 
-@pytest.mark.parametrize(("job", "name"), [(job, name) for job in JOBS for name in registry.classes_for(job)])
+@pytest.mark.parametrize(
+    ("job", "name"),
+    [(job, name) for job in JOBS for name in registry.classes_for(job) if name not in registry.PUBLISHED],
+)
 def test_a_name_and_its_own_configuration_have_one_recipe(job, name):
     data = data_for(job, registry.reads_real_times(name))
     named = registry.find_recipe(name, data)

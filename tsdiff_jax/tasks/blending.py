@@ -1,4 +1,4 @@
-"""Fitting a forecaster's blend with its base, from the base's errors at past origins."""
+"""Putting a forecaster on top of a base, and fitting their blend to the base's errors at past origins."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -10,12 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
-from tsdiff_jax import models, parallel, series
-from tsdiff_jax.bases.calling import CONTEXT, Base
+from tsdiff_jax import models, parallel, series, training
+from tsdiff_jax.bases.calling import CONTEXT, Base, History, ask
 from tsdiff_jax.bases.chronos import Chronos
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.first_stages.base import with_fitted
-from tsdiff_jax.models.first_stages.forecast.bijector import fit_correlation
+from tsdiff_jax.models.first_stages.forecast.bijector import fit_correlation, usual_correlation
+from tsdiff_jax.preprocessing.units import Units
 from tsdiff_jax.stats.stacking import LEVELS, fit_stack
 from tsdiff_jax.tables import Item
 from tsdiff_jax.tasks.dependence import StandardisedErrors, loadings_from
@@ -36,6 +37,13 @@ class Cases(NamedTuple):
     age: np.ndarray
     size: float  # how many independent forecasts they are worth
 
+    def split(self, items: Sequence[Item], horizon: int) -> tuple[list[Item], list[Item]]:
+        """Return each case's history, and its future."""
+        due = [(items[number], stop) for number, stop in zip(self.item, self.stop, strict=True)]
+        return [item.until(stop) for item, stop in due], [
+            item.until(stop + horizon).last(horizon) for item, stop in due
+        ]
+
 
 def as_base(choice: Base | str | Path | None) -> Base | None:
     """Return a function as it is, and a name or a folder as a Chronos model."""
@@ -48,6 +56,30 @@ def as_base(choice: Base | str | Path | None) -> Base | None:
 
 def blended(model: models.ResidualForecaster) -> models.BlendedForecaster:
     return models.BlendedForecaster(**{field.name: getattr(model, field.name) for field in dataclasses.fields(model)})
+
+
+def untrained(model: models.ResidualForecaster, window: series.Window) -> training.Trained:
+    """Return a model that has seen no data. It gives a base's quantiles a usual dependence, and their tails."""
+    params = jax.device_get(parallel.compile_for_one_use(model.init)(jax.random.key(0), window))
+    params = with_fitted(params, correlation=usual_correlation(model.horizon, window.values.shape[1]))
+    return training.Trained(params | {"widening": np.float32(1)}, np.zeros(0), np.zeros(0))
+
+
+def with_quantiles(
+    windows: Sequence[series.Window],
+    base: Base,
+    units: Units,
+    items: Sequence[Item],
+    later: Sequence[Item],
+    horizon: int,
+) -> list[series.BaseWindow]:
+    """Ask the base once about all the items, and return their windows with its standardised answers."""
+    levels, answers = ask(base, list(map(History.of, items, later, map(units.encode, items))), len(later[0].index))
+    answers = np.pad(answers, ((0, 0), (0, 0), (0, horizon - answers.shape[2]), (0, 0)), "edge")
+    return [
+        series.BaseWindow(**vars(window), quantiles=units.scaler(item).standardise(own), levels=levels)
+        for window, item, own in zip(windows, items, answers, strict=True)
+    ]
 
 
 def past_cases(items: Sequence[Item], horizon: int, base: Base) -> Cases:

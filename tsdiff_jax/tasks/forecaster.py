@@ -12,14 +12,13 @@ import jax
 import numpy as np
 
 from tsdiff_jax import models, parallel, series, training
-from tsdiff_jax.bases.calling import CONTEXT, Base, History, ask
+from tsdiff_jax.bases.calling import CONTEXT, Base
 from tsdiff_jax.bases.chronos import Chronos
 from tsdiff_jax.checks import check_count, check_request, check_steps
 from tsdiff_jax.diffusion import Guidance
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models import registry
-from tsdiff_jax.models.first_stages.base import with_fitted
-from tsdiff_jax.models.first_stages.forecast.bijector import USUAL_CORRELATION, usual_correlation
+from tsdiff_jax.models.first_stages.forecast.bijector import USUAL_CORRELATION
 from tsdiff_jax.models.first_stages.forecast.blend import as_given
 from tsdiff_jax.models.recipes import DataStats, Recipe
 from tsdiff_jax.preprocessing.data_stats import shortfall
@@ -225,48 +224,33 @@ class Forecaster(Task):
 
     def _blend(self, base: Base, items: Sequence[Item]) -> None:
         """Put the model on top of the base. With no gradient steps the base is not called, and is left as it is."""
-        notes = {
-            "base": vars(base) if isinstance(base, Chronos) else {},
-            "too_short": bool(shortfall(self.schema, items, self.horizon)),
-        }
+        too_short = bool(shortfall(self.schema, items, self.horizon))
+        notes = {"base": vars(base) if isinstance(base, Chronos) else {}, "too_short": too_short}
         recipe = self.recipe._replace(model=blending.blended(self.recipe.model))
         self._state = fitted = dataclasses.replace(self._fitted, recipe=recipe, notes=notes)
-        cases = blending.past_cases(items, self.horizon, base)
-        params, loadings = self.params | {"base": as_given()}, None
-        if self._settings.get("train_steps") != 0 and len(cases.item) and not fitted.notes["too_short"]:
-            due = [(items[number], stop) for number, stop in zip(cases.item, cases.stop, strict=True)]
-            later = [item.until(stop + self.horizon).last(self.horizon) for item, stop in due]
-            before = [item.until(stop) for item, stop in due]
+        cases, params, loadings = (
+            blending.past_cases(items, self.horizon, base),
+            self.params | {"base": as_given()},
+            None,
+        )
+        if self._settings.get("train_steps") != 0 and len(cases.item) and not too_short:
+            before, later = cases.split(items, self.horizon)
             windows = series.stack(self._asked_windows(before, later))
-            windows.values[:, -self.horizon :] = [
-                self.standardise(*pair).values for pair in zip(before, later, strict=True)
-            ]
+            windows.values[:, -self.horizon :] = [one.values for one in map(self.standardise, before, later)]
             with self._precision_for(self.model):
                 params, loadings = blending.fit_blend(self.model, params, windows, cases, len(items))
         trained, loadings = fitted.trained._replace(params=params), fitted.loadings if loadings is None else loadings
-        self._state = dataclasses.replace(self._fitted, trained=trained, loadings=loadings)
+        self._state = dataclasses.replace(fitted, trained=trained, loadings=loadings)
 
-    def _asked_windows(
-        self, items: Sequence[Item], later: Sequence[Item], steps: int | None = None
-    ) -> list[series.Window]:
+    def _asked_windows(self, items: Sequence[Item], later: Sequence[Item], steps: int | None = None) -> list[Any]:
         """Return each item's window, with the base's quantiles in it if there is a base."""
-        fitted, windows = (
-            self._fitted,
-            [self._window(item, ahead, steps) for item, ahead in zip(items, later, strict=True)],
-        )
+        windows = [self._window(item, ahead, steps) for item, ahead in zip(items, later, strict=True)]
         if not self.base:
             return windows
-        histories = [
-            History.of(item, ahead, fitted.units.encode(item)) for item, ahead in zip(items, later, strict=True)
-        ]
-        levels, answers = ask(self.base, histories, len(later[0].index))
-        if len(levels) == 1 and fitted.notes["too_short"]:
+        asked = blending.with_quantiles(windows, self.base, self._fitted.units, items, later, self.horizon)
+        if len(asked[0].levels) == 1 and self._fitted.notes["too_short"]:
             raise InputError("The base gives points, and the table is too short to show their errors. Give quantiles.")
-        answers = np.pad(answers, ((0, 0), (0, 0), (0, self.horizon - answers.shape[2]), (0, 0)), "edge")
-        return [
-            series.BaseWindow(**vars(window), quantiles=fitted.units.scaler(item).standardise(own), levels=levels)
-            for window, item, own in zip(windows, items, answers, strict=True)
-        ]
+        return asked
 
     def _check_table(self, schema: Schema, items: Sequence[Item]) -> None:
         if not self.base:
@@ -282,9 +266,7 @@ class Forecaster(Task):
             return super()._fit_model(schema, units, limits, items, data, recipe)
         whole = self._standardise(schema, units, limits, items[0], items[0]).cut(0, recipe.length)
         window = whole.window(np.zeros(whole.values.shape, bool))
-        params = jax.device_get(parallel.compile_for_one_use(recipe.model.init)(jax.random.key(0), window))
-        params = with_fitted(params, correlation=usual_correlation(self.horizon, data.channels))
-        return training.Trained(params | {"widening": np.float32(1)}, np.zeros(0), np.zeros(0)), window
+        return blending.untrained(recipe.model, window), window
 
     @classmethod
     def from_saved(cls, described: dict[str, Any], arrays: dict[str, Any], custom: Sequence[type]) -> Self:

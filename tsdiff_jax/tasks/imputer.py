@@ -175,7 +175,7 @@ class Imputer(Task):
         detector, limits = None, self._limits(schema, items)
         if not schema.irregular:
             detector = _fit_detector(items, limits, self._measure(schema, items))
-            items = _hidden(items, detector.wild(_unwrapped(items, limits)))
+            items = _without_wild(items, detector, limits)
         super()._learn(schema, items)
         self._state = replace(self._fitted, detector=detector)
         if self.options["fallback"] and not schema.irregular:
@@ -199,7 +199,7 @@ class Imputer(Task):
 
     def _believed(self, items: Sequence[Item]) -> Sequence[Item]:
         detector = self._fitted.detector
-        return _hidden(items, detector.wild(_unwrapped(items, self._fitted.limits))) if detector else items
+        return _without_wild(items, detector, self._fitted.limits) if detector else items
 
     def _fill_items(
         self, items: Sequence[Item], first_sample: int, num_samples: int, seed: int, *, lines: bool = True
@@ -264,6 +264,15 @@ def _blanks(limits: Limits, items: Sequence[Item], believed: Sequence[Item]) -> 
 
 def _hidden(items: Sequence[Item], cells: Sequence[np.ndarray]) -> list[Item]:
     return [replace(item, values=np.where(own, np.nan, item.values)) for item, own in zip(items, cells, strict=True)]
+
+
+def _without_wild(items: Sequence[Item], detector: Detector, limits: Limits) -> list[Item]:
+    """A reading is believed if a known covariate is unusual in its row, as on the day of a promotion."""
+    known = pd.DataFrame(np.vstack([item.known for item in items]))
+    low, usual, high = known.quantile([0.25, 0.5, 0.75]).to_numpy() if known.size else np.zeros((3, 0))
+    explained = [(np.abs(item.known - usual) > 2 * (high - low)).any(axis=1, keepdims=True) for item in items]
+    wild = detector.wild(_unwrapped(items, limits))
+    return _hidden(items, [own & ~excused for own, excused in zip(wild, explained, strict=True)])
 
 
 def _unwrapped(items: Sequence[Item], limits: Limits) -> list[np.ndarray]:

@@ -127,7 +127,9 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
                 keys[0], (1 + self.anchored) * channels + covariates, self.width, self.layers
             ),
             "backward": network.init_stack(keys[1], masked, self.width, self.layers),
-            "heads": network.init_heads(keys[2], self.stride.bit_length(), inputs, self.head_width, outputs),
+            "heads": network.init_heads(
+                keys[2], self.stride.bit_length(), inputs, self.head_width, outputs, zero=self.anchored
+            ),
         }
         if self.partial:
             weights["masked"] = network.init_stack(keys[3], masked, self.width, self.layers)

@@ -37,11 +37,12 @@ def read(stack: Params, inputs: Array, live: Array, *, reverse: bool = False) ->
     return jnp.stack(layers, axis=1)
 
 
-def init_heads(key: Array, count: int, inputs: int, width: int, outputs: int) -> Params:
-    """Return `count` networks of one hidden layer, side by side. They start at zero."""
+def init_heads(key: Array, count: int, inputs: int, width: int, outputs: int, *, zero: bool) -> Params:
+    """Return `count` networks of one hidden layer, side by side. Those that only correct a line start at `zero`."""
     initializer, keys = symmetric_uniform(inputs**-0.5), jax.random.split(key)
     hidden = {"kernel": initializer(keys[0], (inputs, count * width)), "bias": initializer(keys[1], (count * width,))}
-    return hidden | {"output": jnp.zeros((count * width, outputs)), "offset": jnp.zeros((count, outputs))}
+    output = symmetric_uniform(0 if zero else width**-0.5)(jax.random.fold_in(key, 2), (count * width, outputs))
+    return hidden | {"output": output, "offset": jnp.zeros((count, outputs))}
 
 
 def apply_head(heads: Params, number: Any, inputs: Array) -> Array:

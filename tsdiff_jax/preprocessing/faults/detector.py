@@ -23,7 +23,8 @@ _ROUNDS = 8
 _RECURRENCE_STEPS, _USUAL_EXCESS = 601, 0.1
 _LEAST_STEPS, _LEAST_TESTS = 5, 25
 _USUAL_RATE, _SUSPECT, _CERTAIN = 1e-2, 1e-3, 1e-8
-_WILD_RANGES, _LEAST_RANGE = 2, 10  # of a channel, without its extreme hundredths; in typical steps
+_WILD_RANGES = 2  # of a channel, without its extreme hundredths
+_LEAST_RANGE, _LEAST_WILD_JUMP = 10, 3  # in typical steps
 
 
 class Faults(NamedTuple):
@@ -65,9 +66,8 @@ class Detector(NamedTuple):
         residuals = detector.regression.residuals(mended)
         volatility = detector.regression.residuals(panel).volatility
         unflagged = residuals._replace(active=residuals.active & (found.p == 1), volatility=volatility)
-        detector.tails[:, 0] = _fit_test(
-            unflagged, _SHAPES[0], min(_USUAL_RATE, (found.p < 1).sum() / max(residuals.active.sum(), 1))
-        )
+        trimmed = min(_USUAL_RATE, (found.p < 1).sum() / max(residuals.active.sum(), 1))
+        detector.tails[:, 0] = _fit_test(unflagged, _SHAPES[0], trimmed)
         return detector
 
     @classmethod
@@ -104,23 +104,19 @@ class Detector(NamedTuple):
             rejections = []
             for number, (shape, deviation) in enumerate(zip(_SHAPES, self.tails[0], strict=True)):
                 statistics = _standardise(residuals, shape, deviation)
-                if number == len(
-                    volatilities
-                ):  # kept, or each fault that is taken out would lower the bar for the next
+                # Kept, or each fault that is taken out would lower the bar for the next.
+                if number == len(volatilities):
                     volatilities.append(_volatility(residuals, statistics, len(shape)).astype(np.float16))
                 rejections.append(self._rejections(panel, residuals, number, statistics, volatilities[number], rate))
             found = np.hstack(rejections)
-            found = found[:, (found[-1] > 0) | (not only_wild)]
-            for _, *place, chance, is_wild in found[:, np.lexsort(-found[[0, -1]])].T.tolist():
+            found = found[:, found[-1] > 0] if only_wild or found[-1].any() else found  # wild ones spoil all others
+            for _, *place, chance, is_wild in found[:, np.argsort(-found[0], kind="stable")].T.tolist():
                 number, first, stop, channel = map(int, place)
                 if not disturbed[cells := np.s_[first:stop, channel]].any():
                     p[cells], wild[cells] = np.minimum(p[cells], chance), wild[cells] | bool(is_wild)
                     shape = _SHAPES[number][first - stop :]
-                    panel.values[cells] -= (
-                        np.nan
-                        if is_wild
-                        else (shape * (shape @ residuals.errors[cells]) / self.regression.response(shape, channel))
-                    )
+                    size = shape @ residuals.errors[cells] / self.regression.response(shape, channel)
+                    panel.values[cells] -= np.nan if is_wild else size * shape
                     self.regression.mark_reach(disturbed, first, stop, channel)
             if not disturbed.any():
                 break
@@ -146,7 +142,7 @@ class Detector(NamedTuple):
         jump = np.nan_to_num(np.fmin(np.abs(entry), np.abs(leaving)))
         strength = statistics[last, channel] ** 2 + jump**2 / 4 - _HANDICAP[number]
         # A new level is real, so a wild run must jump back, or at an end of its item lie far beyond the usual range.
-        returns = (entry * leaving > 0) & (2 * jump > np.abs(entry - leaving))
+        returns = (entry * leaving > 0) & (2 * jump > np.abs(entry - leaving)) & (jump > _LEAST_WILD_JUMP)
         at_end = (np.isnan(entry) | np.isnan(leaving)) & ~np.isnan(panel.values[first, channel])
         is_far = jump > _WILD_RANGES * self.ranges[channel]
         is_wild = ((returns & (is_far | (chance < _CERTAIN))) | (at_end & is_far)) & (_SHAPES[number][0] == 1)
