@@ -22,14 +22,21 @@ ROWS, RUN, RATE = 6000, 12, 0.01
 SETS = ("etth1", "energy", "electricity-6")
 
 
-def conditional_deviations(values: np.ndarray) -> np.ndarray:
+def conditional_errors(values: np.ndarray) -> np.ndarray:
     spans = np.lib.stride_tricks.sliding_window_view(values, 5, axis=0).reshape(len(values) - 4, -1)
-    return np.linalg.pinv(np.cov(spans.T), 1e-10).diagonal()[2::5] ** -0.5
+    precision = np.linalg.pinv(np.cov(spans.T), 1e-10)
+    return ((spans - spans.mean(axis=0)) @ precision)[:, 2::5] / precision.diagonal()[2::5]
+
+
+def ideal_recall(values: np.ndarray) -> float:
+    """Return the share of spikes that a threshold on those errors finds, if it is set on the clean table."""
+    errors = conditional_errors(values)
+    return float((np.abs(errors + 4 * errors.std(axis=0)) > np.quantile(np.abs(errors), 1 - RATE, axis=0)).mean())
 
 
 def plant(values: np.ndarray, kind: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Return the faulty values, and the number of each cell's fault or 0."""
-    faulty, faults, size = values.copy(), np.zeros(values.shape, int), conditional_deviations(values)
+    faulty, faults, size = values.copy(), np.zeros(values.shape, int), conditional_errors(values).std(axis=0)
     length = 1 if kind == "spikes" else RUN
     starts = np.argwhere(rng.random(values[:-RUN].shape) < 0.01 / length)
     for number, (row, channel) in enumerate(starts, 1):
@@ -93,6 +100,7 @@ def main() -> None:
                 "F1": 2 * (flagged & (faults > 0)).sum() / (flagged.sum() + (faults > 0).sum()),
             }
             row |= {peer: best_f1(faults > 0, scores) for peer, scores in peers(values).items()}
+            row |= {"Ideal": ideal_recall(clean.to_numpy())} if kind == "spikes" else {}
             rows.append(row | {"Over impute's time": seconds[2] / seconds[3]})
     print_table(rows)
 

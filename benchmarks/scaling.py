@@ -59,6 +59,12 @@ def growth(folder: Path) -> Rows:
             yield measure(folder, f"{command.split()[0]}, {name}", f"{command} {table(folder, **size)} {more}")
 
 
+def first(folder: Path) -> Rows:
+    sizes = {"144 rows": (144, 1, 1), "17,420 × 7": (17_420, 7, 1), "2,000 channels": (400, 2000, 1)}
+    for name, size in (sizes | {"20,000 items": (100, 1, 20_000)}).items():
+        yield measure(folder, name, f"forecast {table(folder, *size)} --horizon 12 -q")
+
+
 def stream(folder: Path) -> Rows:
     data, many = table(folder, channels=7), f"--samples 1000000 -q --load {folder}/model"
     for command, output in (("generate --length 24", "-o"), ("forecast --horizon 24", "--paths")):
@@ -90,7 +96,7 @@ def cores(folder: Path) -> Rows:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (growth, stream, start, refusals, cores)}
+    parts = {part.__name__: part for part in (growth, first, stream, start, refusals, cores)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
     for name in parser.parse_args().parts:

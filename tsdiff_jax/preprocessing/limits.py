@@ -75,7 +75,7 @@ class Limits(NamedTuple):
         limits = np.clip(np.where(holds, limits, [[-np.inf], [np.inf]]), *self.declared)
         if unit.any():
             unit = unit * (self.stated | ~(values % np.where(unit, unit, 1) > 0).any(axis=0))
-        if np.isfinite(levels).any():
+        if (levels := levels[np.isfinite(levels).any(axis=1)]).size:
             is_among = (np.isnan(values) | (values[:, None] == levels).any(axis=1)).all(axis=0)
             levels = np.where(self.stated | is_among, levels, np.nan)
         slack = 1e-3 * circle[1]
