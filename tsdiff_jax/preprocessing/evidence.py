@@ -6,7 +6,7 @@ import pandas as pd
 LEAST_COUNT = 20  # values from which to infer anything
 MOST_LEVELS = 12
 _PILE_SHARE = 0.03  # of values exactly on a limit, in at least half of the table's tenths; one outage makes no pile
-_LEAST_VISITS = 5  # separate runs of a limit or a level
+_LEAST_VISITS = 5  # separate runs of a level
 _MOST_FRACTIONS = 10_000  # in a column's range; finer ones are the rounding of a float
 _CIRCLES = ((0, 360), (-180, 360), (0, 2 * np.pi), (-np.pi, 2 * np.pi))
 
@@ -19,12 +19,14 @@ def extremes(values: np.ndarray) -> np.ndarray:
 def piles_up(values: np.ndarray) -> np.ndarray:
     """Tell for each `(end, channel)` whether the values stop there abruptly, where a tail would thin out."""
     ends = extremes(values)
-    tenths = ((part[:, None] == ends).sum(axis=0) > _PILE_SHARE * len(part) for part in np.array_split(values, 10))
     on_end = values[:, None] == ends
     next_ends = np.stack([extremes(np.where(on_end[:, side], np.nan, values))[side] for side in (0, 1)])
-    count, visits = on_end.sum(axis=0), (on_end[1:] & ~on_end[:-1]).sum(axis=0)
+    tenths = np.array(
+        [(part.sum(axis=0), part.sum(axis=0) > _PILE_SHARE * len(part)) for part in np.array_split(on_end, 10)]
+    )
+    (count, heavy), visited = tenths.sum(axis=0), (tenths[:, 0] > 0).sum(axis=0)
     outnumbers = (count >= LEAST_COUNT // 2) & (count >= (values[:, None] == next_ends).sum(axis=0))
-    return (np.sum(list(tenths), axis=0) >= 5) | (outnumbers & (visits >= _LEAST_VISITS))
+    return (heavy >= 5) | (outnumbers & (visited >= 4))
 
 
 def is_falling(values: np.ndarray) -> np.ndarray:

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _HARMONICS = 4
-_CHECKED_PATHS, _LEAST_CHECKED_CELLS = 50, 10
+_CHECKED_PATHS = 50
 _USUAL_GAPS = series.MixedMask(
     (series.NAMED_MASKS["rm"], series.BlockMask(channel_share=0.3), series.NAMED_MASKS["bm"])
 )
@@ -164,9 +164,11 @@ class Imputer(Task):
         items = self._believed(self.schema.split(table))
         return self._try_gaps(items, gap_pattern(items, self.recipe.length), num_samples, seed)
 
-    def _try_gaps(self, items: Sequence[Item], pattern: np.ndarray, num_samples: int, seed: int) -> SelfCheck | None:
+    def _try_gaps(
+        self, items: Sequence[Item], pattern: np.ndarray, num_samples: int, seed: int, *, anywhere: bool = False
+    ) -> SelfCheck | None:
         sizes = self._fitted.limits, self.recipe.length, seed
-        trials, unseen = hide_gaps(items, pattern, *sizes, uneven=self.schema.irregular)
+        trials, unseen = hide_gaps(items, pattern, *sizes, uneven=self.schema.irregular, anywhere=anywhere)
         paths = trials and self._fill_items([trial.gappy for trial in trials], 0, num_samples, seed)
         return SelfCheck.of(trials, paths, unseen, self.schema.targets) if paths else None
 
@@ -183,9 +185,12 @@ class Imputer(Task):
 
     def _beaten_by_lines(self, items: Sequence[Item]) -> list[int]:
         pattern = in_every_column(gap_pattern(items, self.recipe.length))
-        if not (check := self._try_gaps(items, pattern, _CHECKED_PATHS, self.recipe.settings.seed ^ 1)):
+        inputs = items, pattern, _CHECKED_PATHS, self.recipe.settings.seed ^ 1
+        if not (check := self._try_gaps(*inputs)) or check.beaten(None).empty:
             return []
-        beaten = check.by_column.query("error > line_error and cells >= @_LEAST_CHECKED_CELLS").index
+        beaten = check.beaten(
+            self._try_gaps(*inputs, anywhere=True) if check.unseen and len(check.by_column) > 1 else None
+        )
         return [channel for channel, name in enumerate(self.schema.targets) if name in beaten]
 
     def _chances(self, items: Sequence[Item], rate: float) -> list[np.ndarray]:

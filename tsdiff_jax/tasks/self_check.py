@@ -16,10 +16,11 @@ from tsdiff_jax.tables.items import clock
 from tsdiff_jax.tasks.lines import straight_lines
 from tsdiff_jax.tasks.windowing import longest_gap
 
-_MOST_CELLS = 30_000  # in the rows that are used, which bounds the time
+_MOST_CELLS = 50_000  # in the rows that are used, which bounds the time
 _MOST_TRIALS, _MOST_PASSES = 200, 8
 _MOST_HIDDEN = 0.5  # of an item's rows, by one gap
-_SHOWN_COLUMNS = 12
+_SHOWN_COLUMNS, _LEAST_CELLS = 12, 10
+_RATIO_VARIANCE = 0.05**2  # of a column's error over that of straight lines, between stretches of a table
 
 
 class Trial(NamedTuple):
@@ -41,7 +42,8 @@ class SelfCheck:
         line_error: of linear interpolation.
         coverage: the share of the truth inside the 90 % intervals.
         unseen: false if the table was too short to hold enough rows out, which makes the figures too good.
-        by_column: the first four for each column that had a cell hidden.
+        by_column: the first four for each column that had a cell hidden, and the standard error of the difference
+            between the two errors.
     """
 
     cells: int
@@ -56,22 +58,43 @@ class SelfCheck:
         cls, trials: Sequence[Trial], filled: Sequence[Paths], unseen: bool, columns: Sequence[Label]
     ) -> "SelfCheck":
         def errors(trial: Trial, paths: Paths) -> np.ndarray:
-            cells = np.flatnonzero(~np.isnan(trial.truth))
+            scored = ~np.isnan(trial.truth)
+            cells, starts = np.flatnonzero(scored), np.diff(scored, axis=0, prepend=False)[scored]
             channels = cells % len(columns)
-            support, lines = paths.support.of(channels), trial.lines.ravel()[cells]
-            fills = np.vstack([support.snap(lines), paths.quantiles([0.5]).ravel()[cells], paths.in_cells(cells)])
+            support, lines = paths.support.of(channels), trial.lines[scored]
+            fills = np.vstack([support.snap(lines), paths.quantiles([0.5])[0, scored], paths.in_cells(cells)])
             return np.vstack(
-                [channels, support.difference(fills, trial.truth.ravel()[cells]) / trial.deviation[channels]]
+                [channels, starts, support.difference(fills, trial.truth[scored]) / trial.deviation[channels]]
             )
 
-        def scores(own: np.ndarray) -> tuple[int, float, float, float]:
-            lines, median = np.abs(own[1:3]).mean(axis=1).tolist()
-            return own.shape[1], median, lines, evaluation.coverage(own[3:], 0 * own[0], 90)
+        def scores(own: np.ndarray) -> tuple[int, float, float, float, float]:
+            lines, median = np.abs(own[2:4])
+            doubt = float((median - lines).std() / own[1].sum() ** 0.5)  # the cells of one gap err together
+            return (
+                own.shape[1],
+                float(median.mean()),
+                float(lines.mean()),
+                evaluation.coverage(own[4:], 0 * own[0], 90),
+                doubt,
+            )
 
         cells = np.hstack(list(map(errors, trials, filled)))
         rows = {columns[int(channel)]: scores(cells[:, cells[0] == channel]) for channel in np.unique(cells[0])}
-        by_column = pd.DataFrame.from_dict(rows, "index", columns=["cells", "error", "line_error", "coverage"])
-        return cls(*scores(cells), unseen, by_column)
+        names = ["cells", "error", "line_error", "coverage", "standard_error"]
+        return cls(*scores(cells)[:4], unseen, pd.DataFrame.from_dict(rows, "index", columns=names))
+
+    def beaten(self, learned: "SelfCheck | None") -> pd.Index:
+        """Return the columns that straight lines fill better.
+
+        Held-out rows are few, so each column's ratio is shrunk towards that on the `learned` rows, times the optimism
+        that those show in the median column.
+        """
+        own = self.by_column
+        lines, other = own["line_error"] + 1e-9, (learned or self).by_column.reindex(own.index).fillna(own)
+        ratio, earlier = own["error"] / lines, (other["error"] + 1e-9) / (other["line_error"] + 1e-9)
+        trust = _RATIO_VARIANCE / (_RATIO_VARIANCE + (own["standard_error"] / lines) ** 2)
+        shrunk = trust * ratio + (1 - trust) * earlier * (ratio / earlier).median()
+        return own.index[(shrunk > 1) & (own["cells"] >= _LEAST_CELLS)]
 
     def __str__(self) -> str:
         rows, table = "held-out rows" if self.unseen else "rows that it learned from", self.by_column
@@ -82,7 +105,7 @@ class SelfCheck:
         worst = table.iloc[np.argsort(-table["error"] / (table["line_error"] + 1e-12), kind="stable")]
         lines += [
             f"  {name}: {error:.3g} against {line_error:.3g}, and {100 * coverage:.0f} %, on {cells:,} cells"
-            for name, cells, error, line_error, coverage in worst[: _SHOWN_COLUMNS * (len(table) > 1)].itertuples()
+            for name, cells, error, line_error, coverage, _ in worst[: _SHOWN_COLUMNS * (len(table) > 1)].itertuples()
         ]
         return "\n".join(
             lines + [f"  Better than those: {listing(worst.index[_SHOWN_COLUMNS:])}."] * (len(table) > _SHOWN_COLUMNS)
@@ -105,13 +128,22 @@ def in_every_column(pattern: np.ndarray) -> np.ndarray:
 
 
 def hide_gaps(
-    items: Sequence[Item], pattern: np.ndarray, limits: Limits, window: int, seed: int, *, uneven: bool
+    items: Sequence[Item],
+    pattern: np.ndarray,
+    limits: Limits,
+    window: int,
+    seed: int,
+    *,
+    uneven: bool,
+    anywhere: bool = False,
 ) -> tuple[list[Trial], bool]:
     """Return trials with the pattern's gaps on the items' last rows, and whether training held all of those out.
 
     The rows are taken again with the next part of the pattern, and more of them if the longest gap needs it.
+    With `anywhere` they need not be held-out ones.
     """
     held_out = [len(one.index) - training.first_held_out(len(one.index), window, at) for at, one in enumerate(items)]
+    held_out = [0] * len(items) if anywhere else held_out
     if not len(pattern):
         return [], any(held_out)
     rng, longest, trials = np.random.default_rng(seed), longest_gap(pattern), list[Trial]()

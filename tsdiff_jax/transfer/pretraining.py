@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 import scipy.linalg
 from jax import Array
 
@@ -71,7 +70,6 @@ def as_regions(
         parts.append(
             (
                 np.pad(values, (rows, (0, widest - values.shape[1])), constant_values=np.nan),
-                np.pad(_profiles(plan, city, values), ((context, 0), (0, widest - values.shape[1]))),
                 np.pad((times.hour / 24 + times.minute / 1440).to_numpy(np.float32), rows, mode="edge"),
                 np.pad(times.day_of_week, rows),
                 *_neighbourhoods(city.weights),
@@ -82,19 +80,6 @@ def as_regions(
         first_row, first_origin = first_row + len(parts[-1][0]), first_origin + len(origins)
     arrays = jax.device_put([np.concatenate(part) for part in zip(*parts, strict=True)])
     return Regions(*arrays, context=context, horizon=horizon)  # type: ignore[misc]
-
-
-def _profiles(plan: Plan, city: CityGraph, values: np.ndarray) -> np.ndarray:
-    """Return the mean at each row's time of day over the first days but its own, and for a horizon after the rows."""
-    times = city.item.index.append(city.schema.future_index(city.item, plan.horizon)).time
-    known = np.pad(
-        np.where(city.day[:, None] < plan.days, values, np.nan), ((0, plan.horizon), (0, 0)), constant_values=np.nan
-    )
-    total, count = (
-        pd.DataFrame(part).groupby(times).transform("sum") - part
-        for part in (np.nan_to_num(known), 1.0 * (known == known))
-    )
-    return (total / count.clip(lower=1)).to_numpy(np.float32)
 
 
 def _neighbourhoods(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

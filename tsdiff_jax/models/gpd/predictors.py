@@ -27,7 +27,6 @@ class Neighbourhood(NamedTuple):
     time_of_day: Array  # (time,), from 0 to 1
     weekday: Array  # of the last step
     adjacency: Array  # (node, node), normalised
-    profile: Array | None = None  # (time + horizon,): the centre's mean at those times on the city's other first days
 
     def inputs(self, published: bool) -> Array:
         """Return `(node, time, feature)`: the value, and the time of day as a number or as a point on a circle."""
@@ -50,14 +49,12 @@ class STGCN(nn.Module):
     """Gated convolutions over time around one over the graph (Yu et al. 2018).
 
     `STGCN(6, 32, 8, published=True)` is GPD's. The small default has fewer ReLUs, and keeps the centre's own features.
-    With `profile` it also reads the centre's usual day, and chooses how far to follow it.
     """
 
     horizon: int = 6
     width: int = 8
     graph_width: int = 4
     published: bool = False
-    profile: bool = True
 
     spatial: ClassVar[tuple[str, ...]] = ("graph",)
 
@@ -69,33 +66,12 @@ class STGCN(nn.Module):
             opened = (first + second) * nn.sigmoid(opening)
             return nn.relu(opened) if self.published else opened
 
-        inputs, steps, follows = (
-            around.inputs(self.published),
-            around.values.shape[1],
-            self.profile and not self.published,
-        )
-        usual = jnp.zeros(steps + self.horizon) if around.profile is None else around.profile
-        excess = around.values[0] - usual[:steps]
-        if follows:
-            inputs = jnp.dstack([inputs, jnp.broadcast_to(excess, around.values.shape)])
-        early = gate(inputs, "early")
+        early = gate(around.inputs(self.published), "early")
         # Only the centre is forecast, so only its row of the graph is needed.
         mixed = (around.adjacency[0, :, None, None] * early).sum(axis=0)
         mixed = mixed if self.published else jnp.hstack([early[0], mixed])
         x = _rectify(Dense(self.graph_width, "he", False, name="graph")(mixed), self.published)
-        hidden = gate(gate(x, "late"), "later").ravel()
-        change = Dense(self.horizon, use_bias=False, name="output")(hidden)
-        if not follows:
-            return change
-        # Moves along the usual day and back to it, and two that undo the noise of the last step.
-        along, nearby = usual[steps:] - usual[steps - 1], jnp.convolve(usual, jnp.ones(3) / 3, "same")[steps - 1]
-        moves = jnp.stack(
-            jnp.broadcast_arrays(along, -excess[-1], excess[-4:].mean(), usual[steps - 1] - nearby), axis=1
-        )
-        shares = self.param("shares", nn.initializers.zeros, moves.shape) + Dense(
-            moves.shape[1], "zero", False, name="gates"
-        )(hidden)
-        return change + (shares * moves).sum(axis=1)
+        return Dense(self.horizon, use_bias=False, name="output")(gate(gate(x, "late"), "later").ravel())
 
 
 class GraphWaveNet(nn.Module):

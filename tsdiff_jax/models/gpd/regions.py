@@ -27,7 +27,6 @@ class Regions(struct.PyTreeNode):
 
     Attributes:
         values: `(row, region of that row's city)`, standardised.
-        profiles: the same shape: the mean at that time of day, over the city's other first days.
         time_of_day: of each row.
         weekday: of each row.
         columns: `(region, node)`, where each region and its neighbours are in `values`.
@@ -38,7 +37,6 @@ class Regions(struct.PyTreeNode):
     """
 
     values: Array
-    profiles: Array
     time_of_day: Array
     weekday: Array
     columns: Array
@@ -65,9 +63,7 @@ class Regions(struct.PyTreeNode):
         used = self.adjacency[region].diagonal() > 0
         history = jnp.nan_to_num(self.values[before, columns[:, None]]) * used[:, None]
         truth = self.values[origin + jnp.arange(self.horizon), columns[0]]
-        profile = self.profiles[origin + jnp.arange(-self.context, self.horizon), columns[0]]
-        calendar = self.time_of_day[before], self.weekday[origin - 1]
-        around = Neighbourhood(history, *calendar, self.adjacency[region], profile)
+        around = Neighbourhood(history, self.time_of_day[before], self.weekday[origin - 1], self.adjacency[region])
         return Cases(around, jnp.nan_to_num(truth), ~jnp.isnan(truth))
 
 
@@ -95,8 +91,7 @@ class RegionModels:
         """Return `(region, lead)`. A predictor gives the change from the last value."""
 
         def one(weights: Params, around: Neighbourhood) -> Array:
-            values, profile = jax.tree.map(lambda part: 2 * jnp.arcsinh(part / 2), (around.values, around.profile))
-            squashed = around._replace(values=values, profile=profile)
+            squashed = around._replace(values=2 * jnp.arcsinh(around.values / 2))
             return around.values[0, -1] + apply(self.predictor, weights, squashed, dropout_key=dropout_key)
 
         return jax.vmap(one, (None if self.shared else 0, 0))(weights, around)

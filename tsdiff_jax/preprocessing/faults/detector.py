@@ -20,6 +20,7 @@ _HANDICAP = np.where(_LENGTHS > 1, 6, 0)  # in squared deviations, so that a lon
 _SPIKE_LEVELS, _RUN_LEVELS = (0.8, 0.97), (0.9, 0.995)
 _FREEDOMS = np.geomspace(100, 2, 40)
 _ROUNDS = 8
+_MOST_CELLS, _LEAST_ROWS = 300_000, 2000  # that a fit looks at
 _RECURRENCE_STEPS, _USUAL_EXCESS = 601, 0.1
 _LEAST_STEPS, _LEAST_TESTS = 5, 25
 _USUAL_RATE, _SUSPECT, _CERTAIN = 1e-2, 1e-3, 1e-8
@@ -54,6 +55,11 @@ class Detector(NamedTuple):
     @classmethod
     def fit(cls, items: Sequence[np.ndarray], season: int) -> "Detector":
         """Learn from `(time, channel)` series that may hold faults, and then again without the plain ones."""
+        rows = max(_MOST_CELLS // items[0].shape[1], _LEAST_ROWS)
+        if (excess := -(-sum(map(len, items)) // rows)) > 1:  # stretches from all over a large table
+            items = [
+                values[first : first + rows // 4] for values in items for first in range(0, len(values), rows // 4)
+            ][::excess]
         own = np.ma.masked_invalid([_log_step(values)[0] for values in items])
         log_step = np.stack([own.mean(axis=0).filled(0), own.var(axis=0).filled(1)])
         panel, runs = _panel(items, log_step), stuck.fit_runs(items)
@@ -91,8 +97,14 @@ class Detector(NamedTuple):
 
     def wild(self, items: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Return the cells that no model should believe."""
-        found = self._search(_panel(items, self.log_step), _SUSPECT, only_wild=True)[0]
-        return np.split(found.wild, np.cumsum([len(values) for values in items])[:-1])
+        panel, (deviation, scale, freedom) = _panel(items, self.log_step), self.tails
+        certain = -(deviation * scale * special.stdtrit(freedom, _CERTAIN / _MULTIPLICITY[:, None] / 2)).max(axis=0)
+        least = np.minimum(np.maximum(certain / 2, _LEAST_WILD_JUMP), _WILD_RANGES * self.ranges)
+        jumps = (np.abs(panel.values - panel.neighbours()[0][0]) > least).any(axis=1)
+        wild, near = np.zeros(panel.values.shape, bool), ndimage.maximum_filter1d(jumps, _RECURRENCE_STEPS)
+        if near.any():  # most tables have no such jump, and the search is the costly part
+            wild[near] = self._search(panel.only(near), _SUSPECT, only_wild=True)[0].wild
+        return np.split(wild, np.cumsum([len(values) for values in items])[:-1])
 
     def _search(self, panel: Panel, rate: float, *, only_wild: bool = False) -> tuple[Faults, Panel]:
         """Matching pursuit. A fault makes the cells around it look wrong too, so those are tested again without it."""

@@ -20,6 +20,13 @@ class Panel(NamedTuple):
     first: np.ndarray
     last: np.ndarray
 
+    def only(self, chosen: np.ndarray) -> "Panel":
+        """Return the chosen rows, with each run of them as an item."""
+        rows = np.flatnonzero(chosen)
+        starts = np.flatnonzero((np.diff(rows, prepend=-2) > 1) | (rows == self.first[rows]))
+        lengths = np.diff(starts, append=len(rows))
+        return Panel(self.values[rows], starts.repeat(lengths), (starts + lengths - 1).repeat(lengths))
+
     def shifted(self, offset: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows `offset` steps after some, mirrored where those lie beyond their item, and which do."""
         beyond = (rows + offset < self.first[rows]) | (rows + offset > self.last[rows])
