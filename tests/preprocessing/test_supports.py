@@ -134,3 +134,9 @@ def test_forecasts_and_new_series_are_possible():
     rise = paths[:, -1, 0] - table["meter"].iloc[-1]
     assert (rise.mean(), rise.std()) == pytest.approx((2.4, 0.2 * 12**0.5), rel=0.25)
     assert_possible(td.Generator(8, train_steps=0).fit(table).sample(200).values)
+
+
+def test_a_sensor_that_lingers_at_its_highest_once_has_no_ceiling():
+    values = np.sin(np.arange(1000) / 50).round(2) * np.linspace(0.5, 1, 1000)
+    values[600:630] = np.resize([2, 2, np.nan], 30)
+    assert limits_of(pd.DataFrame({"y": values})).inferred.limits[1, 0] == np.inf

@@ -10,6 +10,9 @@ from hypothesis import strategies as st
 
 import tsdiff_jax as td
 from tsdiff_jax import models, series
+from tsdiff_jax.preprocessing.faults import screening
+from tsdiff_jax.preprocessing.faults.detector import Detector
+from tsdiff_jax.preprocessing.limits import Limits
 from tsdiff_jax.tasks.windowing import longest_gap, place_windows
 
 STEPS, MEMORY = 20_000, 0.9
@@ -232,3 +235,12 @@ def test_a_wide_table_is_filled_from_the_channels_that_are_alike():
     errors = (imputer.impute(gappy, num_samples=50).values - values)[:, np.isnan(gappy)]
     assert np.median(np.abs(errors.mean(axis=0))) < 0.085, "the noise alone gives 0.067"
     assert np.median(errors.std(axis=0)) == pytest.approx(0.13, rel=0.4)
+
+
+def test_a_rare_jump_that_a_known_column_explains_is_not_wild():
+    values, offer = autoregression(9)[:1000], np.arange(1000) == 500
+    values[[300, 500], 0] += 100
+    schema, items = td.Imputer(known="offer").read(pd.DataFrame(values).assign(offer=offer))
+    limits = Limits.fit(items, schema.targets, None)
+    screened = screening.without_wild(items, Detector.fit([values], 1), limits)[0]
+    assert np.argwhere(np.isnan(screened.values)).tolist() == [[300, 0]]

@@ -51,7 +51,7 @@ def ask(base: Base, histories: Sequence[History], horizon: int) -> tuple[tuple[f
     """Call a base once. Return its levels, with 0.5 among them, and `(history, level, lead, channel)` quantiles."""
     answer = base(histories, horizon)
     answer = dict(answer) if isinstance(answer, Mapping) else {0.5: answer}
-    if not answer or not all(isinstance(level, numbers.Real) and 0 < level < 1 for level in answer):
+    if not answer or not all(isinstance(level, numbers.Real) and 0 < float(level) < 1 for level in answer):
         raise InputError(f"The keys of the base's answer must be levels between 0 and 1; got {list(answer)}.")
     levels, shape = sorted(answer), (len(histories), horizon, histories[0].values.shape[1])
     if not levels[0] <= 0.5 <= levels[-1]:
@@ -75,6 +75,6 @@ def _checked(answer: Any, shape: tuple[int, int, int], histories: Sequence[Histo
             "For quantiles, return a mapping from each level to such an array."
         )
     if (wrong := np.argwhere(~np.isfinite(values))).size:
-        history = histories[wrong[0, 0]]
+        history = histories[int(wrong[0, 0])]
         raise InputError(f"The base's forecast after {history.index[-1]}{of_item(history.id)} is not a finite number.")
     return values.reshape(shape)

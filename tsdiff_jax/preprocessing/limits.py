@@ -42,7 +42,9 @@ class Limits(NamedTuple):
         """Infer the support of every column whose kind is not stated."""
         values = np.vstack([item.values for item in items])
         named = positions(columns, list(bounds), "bounded") if isinstance(bounds, Mapping) else None
-        is_free = ~np.isin(np.arange(len(columns)), named) if named is not None else np.bool_(bounds is None)
+        is_free = (
+            ~np.isin(np.arange(len(columns)), named) if named is not None else np.full(len(columns), bounds is None)
+        )
         support, stated, lows = (
             _infer(items, values, is_free),
             np.zeros(len(columns), bool),
@@ -116,7 +118,7 @@ class Limits(NamedTuple):
 
     @classmethod
     def from_saved(cls, arrays: dict[str, Any]) -> "Limits":
-        return cls(**arrays | {"inferred": Support(**arrays["inferred"])})
+        return cls(**arrays)._replace(inferred=Support(**arrays["inferred"]))
 
 
 def _infer(items: Sequence[Item], values: np.ndarray, is_free: np.ndarray) -> Support:
@@ -131,7 +133,7 @@ def _infer(items: Sequence[Item], values: np.ndarray, is_free: np.ndarray) -> Su
         support.unit[channel] = unit = evidence.counting_unit(values[:, channel])
         if (few := evidence.fixed_levels(values[:, channel], unit)).size:
             levels[: len(few), channel] = few
-        elif np.broadcast_to(is_free, len(enough))[channel]:
+        elif is_free[channel]:
             support.circle[:, channel] = evidence.circle(values[:, channel])
     rising = np.sum([evidence.rises(item.values) for item in items], axis=0) >= _LEAST_RISES
     rising &= (len(values) >= _LEAST_RISING_ROWS) & ~np.any(

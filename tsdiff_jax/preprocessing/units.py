@@ -133,7 +133,9 @@ class Units:
         return whole._replace(effects=np.stack([np.log(gain), offset], axis=-1, dtype=np.float32))
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        arrays = {name: np.stack([scaler.location, scaler.scale]) for name, scaler in self.shared.items()}
+        arrays: dict[str, Any] = {
+            name: np.stack([scaler.location, scaler.scale]) for name, scaler in self.shared.items()
+        }
         arrays["by_item"] = np.array([[scaler.location, scaler.scale] for scaler in self.by_item.values()])
         arrays |= {"returns": np.array(self.returns), "encoding": self.encoding._asdict()}
         effects = {"effects": self.effects.to_saved()} if self.effects else {}

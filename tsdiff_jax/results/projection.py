@@ -46,7 +46,7 @@ class Region:
         chosen: list[Any] = list(constraints) if isinstance(constraints, Sequence) else [constraints]
         if strange := [one for one in chosen if not isinstance(one, Constraint)]:
             raise InputError(f"A constraint is a Bound, a Pin, a Total, a Sum or an Order; got {strange[0]!r}.")
-        chosen += [RunningTotal(columns[channel]) for channel in np.flatnonzero(blank.support.rising)]
+        chosen += [RunningTotal(columns[channel]) for channel in np.flatnonzero(blank.support.rising).tolist()]
         cells, drawn = Cells(blank.index, columns), np.isnan(blank.given).ravel()
         limits = blank.support.limits[:, np.flatnonzero(drawn) % len(columns)]
         for channel in np.flatnonzero(blank.support.circle[1]):

@@ -68,7 +68,7 @@ class Marginals(struct.PyTreeNode):
     def _quantiles(self) -> Array:
         knots = self._knots()
         return self._stretch(
-            self._by_knot(knots) if self.slopes is None else jnp.stack(_bent_knots(knots, self.slopes))
+            jnp.asarray(self._by_knot(knots)) if self.slopes is None else jnp.stack(_bent_knots(knots, self.slopes))
         )
 
     def _even_log_masses(self) -> np.ndarray:

@@ -1,5 +1,7 @@
 """How far to trust another forecaster beside our own, and how to mend its bias and its spread."""
 
+from typing import Any
+
 import numpy as np
 
 LEVELS = np.linspace(0.05, 0.95, 10)
@@ -30,8 +32,8 @@ def fit_stack(
         return ((excess * ((excess > 0) - LEVELS[:, None, None])).mean(axis=1) * known).sum(axis=(0, 1)) + 1e-9
 
     errors = np.ma.masked_array(truth - median, ~known).reshape(-1, truth.shape[2])
-    bias = np.ma.median(errors, axis=0)
-    bias = _thresholded(bias.filled(0), 3 * np.ma.abs(errors - bias).mean(axis=0).filled(0) / size**0.5)
+    usual = np.ma.median(errors, axis=0)
+    bias = _thresholded(usual.filled(0), 3 * np.ma.abs(errors - usual).mean(axis=0).filled(0) / size**0.5)
     centre = (median + bias)[:, None]
     unit = losses(own) + losses(centre + deviation)
     best = _SPREADS[np.argmin([(losses(centre + factor * deviation) / unit).sum() for factor in _SPREADS])]
@@ -43,6 +45,6 @@ def fit_stack(
     return {"weight": np.float32(_WEIGHTS[cost.argmin()]), "bias": np.float32(bias), "spread": np.float32(spread)}
 
 
-def _thresholded(estimate: np.ndarray, noise: np.ndarray | float) -> np.ndarray:
+def _thresholded(estimate: Any, noise: Any) -> np.ndarray:
     """The non-negative garrote: zero within the noise, and nearly unchanged far beyond it."""
     return estimate * np.maximum(1 - noise**2 / (estimate**2 + 1e-30), 0)

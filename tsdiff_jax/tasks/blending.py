@@ -76,9 +76,10 @@ def with_quantiles(
     """Ask the base once about all the items, and return their windows with its standardised answers."""
     levels, answers = ask(base, list(map(History.of, items, later, map(units.encode, items))), len(later[0].index))
     answers = np.pad(answers, ((0, 0), (0, 0), (0, horizon - answers.shape[2]), (0, 0)), "edge")
+    quantiles: list[Any] = [units.scaler(item).standardise(own) for item, own in zip(items, answers, strict=True)]
     return [
-        series.BaseWindow(**vars(window), quantiles=units.scaler(item).standardise(own), levels=levels)
-        for window, item, own in zip(windows, items, answers, strict=True)
+        series.BaseWindow(**vars(window), quantiles=own, levels=levels)
+        for window, own in zip(windows, quantiles, strict=True)
     ]
 
 

@@ -15,7 +15,7 @@ from tsdiff_jax.diffusion import Guidance
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models import registry
 from tsdiff_jax.models.recipes import DataStats, Recipe
-from tsdiff_jax.preprocessing.faults.detector import Detector
+from tsdiff_jax.preprocessing.faults.screening import fit_detector, hidden, p_values, without_wild
 from tsdiff_jax.preprocessing.limits import Limits
 from tsdiff_jax.preprocessing.times import asked_items
 from tsdiff_jax.results.anomalies import anomaly_rows
@@ -98,7 +98,7 @@ class Imputer(Task):
         """
         items, asked = _with_times(self.schema, self.schema.split(table), at)
         if replace_anomalies:
-            items = _hidden(items, [p < 1 for p in self._chances(items, replace_anomalies)])
+            items = hidden(items, [p < 1 for p in self._chances(items, replace_anomalies)])
         believed, request = self._believed(items), Request(num_samples, seed, constraints, reject, first_sample)
         blanks = _blanks(self._fitted.limits, items, believed)
         fill = functools.partial(self._guided(guidance)._fill_items, believed, first_sample, lines=guidance is None)
@@ -129,7 +129,7 @@ class Imputer(Task):
         """
         items = self.schema.split(table)
         chances = self._chances(items, rate)
-        fills = self._fill_items(_hidden(items, [p < 1 for p in chances]), 0, num_samples, seed)
+        fills = self._fill_items(hidden(items, [p < 1 for p in chances]), 0, num_samples, seed)
         return anomaly_rows(Samples(fills, self.schema), items, chances, level)
 
     def plot_anomalies(self, table: Table, flagged: pd.DataFrame) -> "Figure":
@@ -176,8 +176,8 @@ class Imputer(Task):
         self._check_table(schema, items)
         detector, limits = None, self._limits(schema, items)
         if not schema.irregular:
-            detector = _fit_detector(items, limits, self._measure(schema, items))
-            items = _without_wild(items, detector, limits)
+            detector = fit_detector(items, limits, self._measure(schema, items))
+            items = without_wild(items, detector, limits)
         super()._learn(schema, items)
         self._state = replace(self._fitted, detector=detector)
         if self.options["fallback"] and not schema.irregular:
@@ -199,12 +199,12 @@ class Imputer(Task):
         if self.schema.irregular:
             raise InputError("Anomalies are found at regular times only. Choose another model than dhs, and freq.")
         limits = self._fitted.limits
-        detector = self._fitted.detector or _fit_detector(items, limits, self._measure(self.schema, items))
-        return [found.p for found in detector.find(_unwrapped(items, limits), rate)]
+        detector = self._fitted.detector or fit_detector(items, limits, self._measure(self.schema, items))
+        return p_values(items, detector, limits, rate)
 
     def _believed(self, items: Sequence[Item]) -> Sequence[Item]:
         detector = self._fitted.detector
-        return _without_wild(items, detector, self._fitted.limits) if detector else items
+        return without_wild(items, detector, self._fitted.limits) if detector else items
 
     def _fill_items(
         self, items: Sequence[Item], first_sample: int, num_samples: int, seed: int, *, lines: bool = True
@@ -265,27 +265,6 @@ def _blanks(limits: Limits, items: Sequence[Item], believed: Sequence[Item]) -> 
         return Paths.blank(item, support._replace(rising=support.rising & limits.given(item.values).rising))
 
     return list(map(blank, items, believed))
-
-
-def _hidden(items: Sequence[Item], cells: Sequence[np.ndarray]) -> list[Item]:
-    return [replace(item, values=np.where(own, np.nan, item.values)) for item, own in zip(items, cells, strict=True)]
-
-
-def _without_wild(items: Sequence[Item], detector: Detector, limits: Limits) -> list[Item]:
-    """A reading is believed if a known covariate is unusual in its row, as on the day of a promotion."""
-    known = pd.DataFrame(np.vstack([item.known for item in items]))
-    low, usual, high = known.quantile([0.25, 0.5, 0.75]).to_numpy() if known.size else np.zeros((3, 0))
-    explained = [(np.abs(item.known - usual) > 2 * (high - low)).any(axis=1, keepdims=True) for item in items]
-    wild = detector.wild(_unwrapped(items, limits))
-    return _hidden(items, [own & ~excused for own, excused in zip(wild, explained, strict=True)])
-
-
-def _unwrapped(items: Sequence[Item], limits: Limits) -> list[np.ndarray]:
-    return [limits.inferred.unwrapped(item.values) for item in items]
-
-
-def _fit_detector(items: Sequence[Item], limits: Limits, data: DataStats) -> Detector:
-    return Detector.fit(_unwrapped(items, limits), data.cycle * (data.longest > 6 * data.cycle))
 
 
 def _find_mask(choice: Masks) -> series.Mask:

@@ -160,7 +160,7 @@ def hide_gaps(
             break
         hidden = np.zeros(item.values.shape, bool)
         hidden[-steps:] = pattern.take(start + np.arange(steps), axis=0, mode="wrap")
-        start += steps if steps < len(pattern) else rng.integers(len(pattern))
+        start += steps if steps < len(pattern) else int(rng.integers(len(pattern)))
         gappy, kept = replace(item, values=np.where(hidden, np.nan, item.values)), slice(-steps - window // 2, None)
         lines = straight_lines(gappy.values, limits.inferred, clock(item.index) if uneven else None)[kept]
         truth = np.where(hidden[kept] & ~np.isnan(lines), item.values[kept], np.nan)

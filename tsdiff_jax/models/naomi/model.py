@@ -91,7 +91,8 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
         """Return the published basketball model."""
         published: dict[str, Any] = {"width": 300, "layers": 2, "head_width": 200, "stride": 8, "adversary": "step"}
         published |= {"partial": False, "anchored": False, "generator_lr_scale": 0.006} | changes
-        return cls(**{"dense": not (published["partial"] or published["anchored"])} | published)
+        published.setdefault("dense", not (published["partial"] or published["anchored"]))
+        return cls(**published)
 
     @classmethod
     def forward_only(cls, adversary: Literal["step", "sequence"] = "step", **changes: Any) -> "NAOMI":

@@ -165,7 +165,7 @@ class Detector(NamedTuple):
 
     @classmethod
     def from_saved(cls, arrays: dict[str, Any]) -> "Detector":
-        return cls(**arrays | {"regression": Regression(**arrays["regression"])})
+        return cls(**arrays)._replace(regression=Regression(**arrays["regression"]))
 
 
 def _along(cells: np.ndarray, shape: np.ndarray) -> np.ndarray:

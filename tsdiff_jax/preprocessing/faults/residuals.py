@@ -89,7 +89,7 @@ class Regression(NamedTuple):
         seasonal = np.add.outer([-season, season], [-1, 0, 1]).ravel() if season > REACH + 1 else np.zeros(0, int)
         offsets, lines = np.append(np.arange(-REACH, REACH + 1), seasonal), panel.lines()
         rows = np.unique(np.linspace(0, len(lines) - 1, _MOST_ROWS).astype(int))
-        around = np.stack([panel.shifted(offset, rows)[0] for offset in offsets], axis=1)
+        around = np.stack([panel.shifted(offset, rows)[0] for offset in offsets.tolist()], axis=1)
         own, shared = _contrasts(offsets)
         kinks = lines[rows] - (lines[around[:, REACH - 1]] + lines[around[:, REACH + 1]]) / 2
         partners = _most_alike(np.tanh(kinks / 2))
