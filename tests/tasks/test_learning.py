@@ -45,6 +45,7 @@ def test_forecasts_of_a_linear_gaussian_system_are_nearly_exact(model, updates, 
         )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5))])
 def test_a_future_with_two_modes_shows_both(seed):
     """Every eighth step the series leaves zero, upwards or downwards, and comes back."""
