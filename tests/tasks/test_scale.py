@@ -85,7 +85,8 @@ def test_paths_on_an_accelerator_are_reduced_there_to_the_hosts_answers(forecast
     on_device = forecaster.predict(num_samples=500)
     assert isinstance(on_device.paths[0].draws, jax.Array)
     for drawn in (on_host, on_device):
-        drawn.paths = [dataclasses.replace(drawn.paths[0], limits=np.array([[-1, -np.inf], [0.5, np.inf]]))]
+        support = drawn.paths[0].support._replace(limits=np.array([[-1, -np.inf], [0.5, np.inf]]))
+        drawn.paths = [dataclasses.replace(drawn.paths[0], support=support)]
     pd.testing.assert_frame_equal(on_device.to_frame([50, 90], [0, 1]), on_host.to_frame([50, 90], [0, 1]), atol=1e-6)
     for method in ("lower", "linear", "nearest", "hazen"):
         np.testing.assert_allclose(on_device.quantile(0.333, method=method), on_host.quantile(0.333, method=method))
