@@ -12,7 +12,6 @@ from tsdiff_jax.models.settings import Settings
 from tsdiff_jax.models.sssd.model import SSSD
 from tsdiff_jax.models.timegrad.model import TimeGrad
 
-_LONGEST_ITEM = 256  # that is read whole, as the papers read a hospital stay or a play
 _TRAINING_SHARE = 0.9
 
 
@@ -31,7 +30,7 @@ def _adam(updates: int, batch: int, rate: float, milestones: tuple[float, ...] =
 
 def _window(data: DataStats, usual: int) -> tuple[int, float]:
     """Return a window's length, and how many training windows make an epoch."""
-    whole = not data.horizon and data.longest <= _LONGEST_ITEM and data.rows >= 10 * data.longest
+    whole = data.has_short_items
     length = data.window(data.longest if whole else usual)
     return length, _TRAINING_SHARE * ((data.aligned_items or data.rows / length) if whole else data.rows)
 

@@ -73,6 +73,11 @@ class DataStats:
         """The shortest season, or 1 if there is none."""
         return self.seasons[0] if self.seasons else 1
 
+    @property
+    def has_short_items(self) -> bool:
+        """Whether there are many items that a window can hold whole, such as hospital stays. Never for a forecast."""
+        return not self.horizon and self.longest <= 256 and self.rows >= 10 * self.longest
+
     def history(self, wanted: int) -> int:
         """Return the steps to read before a forecast: a whole cycle, but otherwise no more than half of an item."""
         room = self.longest - self.horizon

@@ -55,6 +55,11 @@ def classes_for(job: Job) -> dict[str, Any]:
     return {name: classes[0] for name, classes in able.items() if classes}
 
 
+def is_default(model: ModelChoice) -> bool:
+    """Tell whether this is the default model's name."""
+    return isinstance(model, str) and model.lower() == DEFAULT_MODEL
+
+
 def reads_real_times(model: ModelChoice) -> bool:
     """Tell whether a name or a configuration takes rows at their own uneven times."""
     kinds = REGISTRY.get(model.lower(), ()) if isinstance(model, str) else (model,)

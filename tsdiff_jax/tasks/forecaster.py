@@ -78,8 +78,9 @@ class Forecaster(Task):
         self.options = {"horizon": self.horizon}
         if not registry.reads_real_times(self._choice):
             check_steps(self.horizon)
-        is_default = isinstance(self._choice, str) and self._choice.lower() == registry.DEFAULT_MODEL
-        if base is not None and not (is_default or type(self._choice) is models.ResidualForecaster):
+        if base is not None and not (
+            registry.is_default(self._choice) or type(self._choice) is models.ResidualForecaster
+        ):
             raise InputError("Only the default model takes a base. Leave model out.")
         self.base = as_base(base)
 

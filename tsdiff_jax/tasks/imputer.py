@@ -72,9 +72,8 @@ class Imputer(Task):
         if options.get("log_returns"):
             raise InputError("Returns drawn in a gap would not meet the price after it. Leave log_returns out.")
         super().__init__(**options)
-        is_default = isinstance(self._choice, str) and self._choice.lower() == registry.DEFAULT_MODEL
         mask = _find_mask(mask) if mask else None
-        self.options = {"mask": mask, "fallback": is_default if fallback is None else fallback}
+        self.options = {"mask": mask, "fallback": registry.is_default(self._choice) if fallback is None else fallback}
 
     def impute(
         self,

@@ -102,7 +102,7 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
     @classmethod
     def recipe(cls, data: DataStats) -> Recipe:
         """Return a small model. It reads many short items whole."""
-        whole = not data.horizon and data.longest <= 256 and data.rows >= 10 * data.longest
+        whole = data.has_short_items
         wanted = (
             np.clip(2 * max(data.cycle, data.horizon), 32, 512) if data.horizon else np.clip(4 * data.cycle, 64, 256)
         )
