@@ -82,11 +82,23 @@ class ODERNN(models.HiddenState):
         return nn.MLP((self.width, 2 * self.size), jnp.tanh)
 
 
+@dataclasses.dataclass(frozen=True)
+class NoState(models.HiddenState):
+    """The head has only its straight lines and summaries."""
+
+    def init(self, key: Any, rows: Any) -> Any:
+        return {}
+
+    def at(self, weights: Any, rows: Any, times: Any) -> Any:
+        return jnp.zeros((len(times), 0))
+
+
 def changed(model: Any, variant: str) -> Any:
     state = model.state
     states = {
         "gru": GapGRU(**vars(state)),
         "ode-rnn": ODERNN(**vars(state)),
+        "no-state": NoState(**vars(state)),
         "exact": dataclasses.replace(state, dynamics="exact"),
         "no-hippo": dataclasses.replace(state, memory=0),
     }
@@ -217,7 +229,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("task", choices=tasks)
     parser.add_argument(
-        "--variants", nargs="+", default=["dhs"], choices=["dhs", "gru", "ode-rnn", "exact", "no-hippo", "no-anchors"]
+        "--variants",
+        nargs="+",
+        default=["dhs"],
+        choices=["dhs", "gru", "ode-rnn", "no-state", "exact", "no-hippo", "no-anchors"],
     )
     parser.add_argument("--train-steps", type=int)
     parser.add_argument("--before-test", action="store_true", help="test on a quarter of set a, for design work")

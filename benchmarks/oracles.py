@@ -1,12 +1,13 @@
 """NAOMI and SSSD beside their authors' code: the same weights, and then the same training.
 
-It needs PyTorch in this Python, and the checkouts that NAOMI_SOURCE and SSSD_SOURCE name. Differences are the largest
+It needs the checkouts that NAOMI_SOURCE and SSSD_SOURCE name, and all that they import. Differences are the largest
 over all cells, relative to the largest value. For that check SSSD's layers are given our kernels. In training each side
 has its own weights, kernels, noise and loop, and the same batches; a curve shows the mean loss in each fifth.
 """
 
 import argparse
 import dataclasses
+import itertools
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -42,10 +43,17 @@ def arrays(network: torch.nn.Module, gradients: bool = False) -> StateDict:
 
 
 def curves(
-    model: Any, network: torch.nn.Module, loss: Callable[[Any], torch.Tensor], batches: list[Any], rate: float
+    model: Any,
+    network: torch.nn.Module,
+    loss: Callable[[Any], torch.Tensor],
+    batches: list[Any],
+    rate: float,
+    seed: int,
 ) -> dict[str, str]:
     """Train both with plain Adam."""
-    settings = training.Settings(len(batches), learning_rate=rate, weight_decay=0, clip_norm=np.inf, milestones=())
+    settings = training.Settings(
+        len(batches), learning_rate=rate, weight_decay=0, clip_norm=np.inf, milestones=(), seed=seed
+    )
     losses = {"Ours": training.train(model, batches, None, settings).loss, "Theirs": []}
     optimiser = torch.optim.Adam(network.parameters(), rate)
     for batch in batches:
@@ -86,7 +94,7 @@ class TeacherForced(models.NAOMI):
         return super().stages()[:2]
 
 
-def naomi(updates: int) -> dict[str, Any]:
+def naomi(updates: int, seed: int) -> dict[str, Any]:
     sys.path.insert(0, os.environ["NAOMI_SOURCE"])
     from model import NAOMI
 
@@ -125,7 +133,7 @@ def naomi(updates: int) -> dict[str, Any]:
     (loss(first) + theirs.square().mean()).backward()
     row = {"Outputs": difference(paths, theirs.detach().numpy())}
     row["Gradients"] = difference(gradients, naomi_weights(arrays(network, gradients=True), levels))
-    return row | curves(model, network, loss, batches, 1e-3)
+    return row | curves(model, network, loss, batches, 1e-3, seed)
 
 
 def sssd_weights(state: StateDict, blocks: int) -> models.Params:
@@ -175,7 +183,7 @@ class GivenKernel(torch.nn.Module):
         return self.taps
 
 
-def sssd(updates: int) -> dict[str, Any]:
+def sssd(updates: int, seed: int) -> dict[str, Any]:
     model, key = models.SSSD.paper(width=WIDTH, blocks=2, state_size=16, level_width=32), jax.random.key(0)
     values = dataset("ptbxl").drop(columns="unique_id").to_numpy("f")[: 8 * updates * STEPS].reshape(-1, STEPS, LEADS)
     values = (rng := np.random.default_rng(0)).permutation(values / values.std())
@@ -212,16 +220,19 @@ def sssd(updates: int) -> dict[str, Any]:
         values, seen = (torch.tensor(part).mT for part in (windows.values, windows.observed))
         return training_loss(network, torch.nn.MSELoss(), (values, values, seen.float(), ~seen), schedule)
 
-    return row | curves(model, network, loss, batches, 2e-3)
+    return row | curves(model, network, loss, batches, 2e-3, seed)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--models", nargs="+", default=["naomi", "sssd"], choices=["naomi", "sssd"])
     parser.add_argument("--updates", type=int, default=500)
-    options = parser.parse_args()
-    torch.manual_seed(0)
-    print_table([{"Model": name} | globals()[name](options.updates) for name in options.models])
+    parser.add_argument("--seeds", type=int, default=4)
+    options, rows = parser.parse_args(), []
+    for name, seed in itertools.product(options.models, range(options.seeds)):
+        torch.manual_seed(seed)
+        rows.append({"Model": name, "Seed": seed} | globals()[name](options.updates, seed))
+    print_table(rows)
 
 
 if __name__ == "__main__":

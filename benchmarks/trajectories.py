@@ -71,7 +71,7 @@ def problem(name: str) -> tuple[np.ndarray, np.ndarray, Steps, dict[str, Any]]:
             Steps(180, 195),
             {
                 name + suffix: dataclasses.replace(single, stride=stride, memory=memory)
-                for suffix, memory in (("", 4000 * 200 * 2), ("-no-memory", 0))
+                for suffix, memory in (("", 0), ("-memory", 4000 * 200 * 2))
                 for name, stride in STRIDES.items()
             }
             | {
@@ -87,8 +87,13 @@ def problem(name: str) -> tuple[np.ndarray, np.ndarray, Steps, dict[str, Any]]:
             {"naomi": likely, "adversarial": dataclasses.replace(likely, adversary="step")},
         )
     learned, tested = traffic()
-    model = models.NAOMI(32, head_width=32, stochastic=False, partial=False, memory=learned.size)
-    return learned, tested, Steps(122, 140), {"naomi": model}
+    model = models.NAOMI(32, head_width=32, stochastic=False, partial=False)
+    return (
+        learned,
+        tested,
+        Steps(122, 140),
+        {"naomi": model, "naomi-memory": dataclasses.replace(model, memory=learned.size)},
+    )
 
 
 def as_table(sequences: np.ndarray, name: str) -> pd.DataFrame:
@@ -126,13 +131,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", choices=["billiards", "nba", "traffic"])
     parser.add_argument(
-        "--models", nargs="+", help="naomi, singleres (either with -no-memory or -paper), adversarial, residual"
+        "--models", nargs="+", help="naomi, singleres (either with -memory or -paper), adversarial, residual"
     )
     parser.add_argument("--train-steps", type=int, default=3000)
     parser.add_argument("--batch-size", type=int)
+    parser.add_argument("--no-slopes", action="store_true", help="the GRUs do not read the slopes of the gaps")
+    parser.add_argument("--before-test", action="store_true", help="score the last fifth of the training sequences")
     options = parser.parse_args()
     td.setup()
     learned, truth, mask, chosen = problem(options.data)
+    if options.before_test:
+        learned, truth = np.split(learned, [4 * len(learned) // 5])
+    if options.no_slopes:
+        chosen = {name: dataclasses.replace(model, slopes=False) for name, model in chosen.items()}
     masks = {"": mask} | (
         {f"L2, {count} hidden": Steps(count, count) for count in (180, 190, 195)} if options.data == "billiards" else {}
     )

@@ -218,9 +218,11 @@ def main() -> None:
     parser.add_argument("--studies", action="store_true")
     parser.add_argument("--plot", type=Path)
     parser.add_argument("--before-test", action="store_true", help="use only the first half, for design work")
+    parser.add_argument("--denoiser", type=int, nargs=2, default=(32, 2), metavar=("WIDTH", "BLOCKS"))
     options = parser.parse_args()
     td.setup()
-    plan = td.Transfer(HORIZON).plan
+    plan, (width, blocks) = td.Transfer(HORIZON).plan, options.denoiser
+    plan = plan._replace(model=dataclasses.replace(plan.model, width=width, blocks=blocks))
     if options.studies:
         print_table(studies(options.targets[0], plan))
         return

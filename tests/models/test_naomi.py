@@ -183,6 +183,15 @@ def test_a_deterministic_head_gives_one_answer_and_no_interval():
     assert frame["median"].notna().all() and frame[["lo-90", "hi-90"]].isna().all(axis=None)
 
 
+def test_each_step_reads_the_slope_and_the_length_of_its_gap():
+    model = models.NAOMI(2, head_width=2, stride=2)
+    window, key = series.Window.from_values([np.nan, 1, np.nan, np.nan, np.nan, -7, -6, np.nan]), jax.random.key(0)
+    slope, size, nearness = model.rows(model.init(key, window), key, window)[0].covariates.T
+    np.testing.assert_allclose(np.sinh(slope), [0, -2, -2, -2, -2, 1, 0, 0], rtol=1e-5)
+    np.testing.assert_allclose(size, np.abs(slope))
+    np.testing.assert_allclose(nearness, [0, 1, 1, 1, 1, 2, 0, 0], rtol=1e-5)
+
+
 def test_the_measures_of_movement():
     balls = series.billiards(300)
     assert np.abs(balls).max() <= series.WALL

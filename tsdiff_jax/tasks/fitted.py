@@ -11,6 +11,7 @@ from tsdiff_jax import models, parallel, training
 from tsdiff_jax.models.recipes import Recipe
 from tsdiff_jax.preprocessing.faults.detector import Detector
 from tsdiff_jax.preprocessing.limits import Limits
+from tsdiff_jax.preprocessing.ties import Ties
 from tsdiff_jax.preprocessing.units import Units
 from tsdiff_jax.tables import Item, Schema
 from tsdiff_jax.tasks import saving, weights
@@ -21,7 +22,7 @@ class Fitted:
     """`history` holds the end of each item that paths go on from, and `notes` a task's own plain values.
 
     `loadings`, `(item, factor)`, correlate the errors of the items in `history`. `example` has the shapes of a window.
-    An imputer's `detector` finds faulty readings.
+    An imputer's `detector` finds faulty readings, and a generator's `ties` are imposed on its draws.
     """
 
     schema: Schema
@@ -34,6 +35,7 @@ class Fitted:
     loadings: np.ndarray | None = None
     example: Any = None
     detector: Detector | None = None
+    ties: Ties | None = None
     _placed: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def placed_params(self) -> models.Params:
@@ -68,6 +70,7 @@ class Fitted:
         ids, history = Item.to_saved(self.history) if self.history else ([], {})
         arrays |= {} if self.loadings is None else {"loadings": self.loadings}
         arrays |= {} if self.detector is None else {"detector": self.detector.to_saved()}
+        arrays |= {} if self.ties is None else {"ties": self.ties._asdict()}
         return described | {"history_ids": ids}, arrays | {"history": history}
 
     @classmethod
@@ -85,4 +88,5 @@ class Fitted:
             arrays.get("loadings"),
             example,
             Detector.from_saved(arrays["detector"]) if "detector" in arrays else None,
+            Ties(**arrays["ties"]) if "ties" in arrays else None,
         )

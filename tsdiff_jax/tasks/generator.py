@@ -13,6 +13,7 @@ from tsdiff_jax.checks import MAX_WINDOW_CELLS, check_count, check_request
 from tsdiff_jax.diffusion import Guidance
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models.recipes import DataStats, Recipe
+from tsdiff_jax.preprocessing.ties import Ties
 from tsdiff_jax.results.constraints import Constraints
 from tsdiff_jax.results.paths import Paths
 from tsdiff_jax.results.projection import Request, draw_constrained, find_regions
@@ -79,7 +80,8 @@ class Generator(Task):
 
         def draw(count: int, seed: int) -> list[Paths]:
             drawn = self._guided(guidance)._roll(item, count, seed, first_sample)
-            return [blank.holding(*fitted.units.decode(item, drawn, (*fitted.history, item)[0]))]
+            paths = blank.holding(*fitted.units.decode(item, drawn, (*fitted.history, item)[0]))
+            return [blank.holding(fitted.ties.impose(paths.values())) if fitted.ties else paths]
 
         request = Request(num_samples, seed, constraints, reject, first_sample)
         return Synthetic(draw_constrained(draw, [blank], self.schema.targets, request), self.schema, first_sample)
@@ -97,6 +99,10 @@ class Generator(Task):
         """Return the standardised window with which `sample` starts, in which all that is drawn is a target."""
         item = _blank_item(self.schema, self.recipe.length - _lead_in(self.model), given, 1, 0)
         return jax.tree.map(jax.numpy.asarray, self._window(self.standardise(item), -_lead_in(self.model), 0))
+
+    def _learn(self, schema: Schema, items: Sequence[Item]) -> None:
+        super()._learn(schema, items)
+        self._state = replace(self._fitted, ties=Ties.find(items, self._fitted.limits))
 
     def _roll(self, item: Item, num_samples: int, seed: int, first_sample: int) -> np.ndarray:
         size, lead_in, whole = self.recipe.length, _lead_in(self.model), self.standardise(item)

@@ -30,6 +30,8 @@ def _with_new_fields(part: dict[str, Any]) -> dict[str, Any]:
             "white_from_level": False,
             "reweights": False,
         },
+        "NAOMI": {"slopes": False},
+        "DHSClassifier": {"gated": False},
         "GPD": {"precision": "float32"},  # other tasks saved theirs as an option
     }
     if part.get("class") == "NAOMI":

@@ -29,10 +29,13 @@ class ClassHead(nn.Module):
     width: int
     classes: int
     dropout: float
+    gated: bool
 
     @nn.compact
     def __call__(self, states: Array, lines: Array, summary: Array) -> Array:
         drop = Dropout(self.dropout)
+        if self.gated:
+            states *= self.param("gate", nn.initializers.zeros, states.shape[1:])
         # One network reads every time, and a few sharp attentions learn where to look.
         pooling = nn.softmax(10 * self.param("looks", nn.initializers.normal(0.05), (_POOLING_HEADS, len(states))))
         each = nn.relu(Dense(self.width)(nn.relu(Dense(self.width)(jnp.hstack([states, lines])))))
@@ -53,6 +56,8 @@ class DHSClassifier(MixedPrecision, StagedModel, HasFootprint):
         width: of the head.
         anchored: the head also reads straight lines, summaries of each channel, and the static covariates.
         dropout: in the head, while training. Half that share of the rows is hidden too.
+        gated: with `anchored`, the state enters through gains that start at zero. At full size it tells the training
+            series apart, and the head learns them by heart before it has found where to look.
     """
 
     state: HiddenState = HiddenState()
@@ -60,6 +65,7 @@ class DHSClassifier(MixedPrecision, StagedModel, HasFootprint):
     width: int = 32
     anchored: bool = True
     dropout: float = 0.2
+    gated: bool = True
 
     jobs: ClassVar[tuple[Job, ...]] = ("classify",)
     reads_real_times: ClassVar[bool] = True
@@ -105,7 +111,7 @@ class DHSClassifier(MixedPrecision, StagedModel, HasFootprint):
         return Footprint(activation, activation, training_sharing=8)
 
     def _head(self) -> ClassHead:
-        return ClassHead(self.width, self.classes, self.dropout)
+        return ClassHead(self.width, self.classes, self.dropout, self.gated and self.anchored)
 
     def _head_inputs(self, network: Params, window: Window) -> tuple[Array, Array, Array]:
         rows, times = self.state.rows(window), jnp.linspace(FIRST, LAST, _READ_OUT_TIMES)

@@ -22,7 +22,7 @@ from tsdiff_jax.models.recipes import DataStats, Job, Recipe, batch_for
 from tsdiff_jax.models.settings import Settings
 from tsdiff_jax.models.stages import ClosedFormStage, GradientStage, Stage, StagedModel
 from tsdiff_jax.nn import apply, init
-from tsdiff_jax.series import Window
+from tsdiff_jax.series import Window, last_observed, next_observed
 from tsdiff_jax.series.neighbours import Neighbour, line_between
 
 _FOOLED = np.log(0.8 / 0.2).item()  # the logit beyond which the generator waits for the critic
@@ -47,10 +47,11 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
         layers: in each of them.
         head_width: of each stride's head.
         stride: the longest, a power of two. 1 gives SingleRes.
-        stochastic: the heads give a spread. Otherwise the model gives one answer, and ends by free running.
+        stochastic: the heads give a spread. Otherwise the model gives one answer, and learns by free running.
         partial: a third GRU shows the heads a step's own observed channels. Without it steps must be whole or empty.
         looks_ahead: use the backward GRU and the next known value.
         anchored: the heads correct the line between the nearest known values, in units of a random walk's spread.
+        slopes: with `anchored` and `looks_ahead`, all parts also read the slope and the length of each step's gap.
         memory: values of training windows to keep. The heads bend their line as those most like the window do. The
             windows should not overlap, and all later ones must be as long.
         adversary: end by training against a critic that scores each "step" or each "sequence".
@@ -71,6 +72,7 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
     generator_lr_scale: float = 0.02
     memory: int = 0
     dense: bool = False
+    slopes: bool = True
 
     jobs: ClassVar[tuple[Job, ...]] = ("forecast", "impute")
 
@@ -118,7 +120,7 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
 
     def init(self, key: Array, window: Window) -> Params:
         keys, channels = jax.random.split(key, 5), window.values.shape[1]
-        covariates = jax.eval_shape(covariate_features, window).shape[1]
+        covariates = jax.eval_shape(self._covariates, window, jnp.ones(channels)).shape[1]
         masked = channels + (channels if self.partial else 1) + covariates
         inputs = (2 + 2 * self.partial) * self.width + covariates + 4 * channels * self.anchored
         kinds = memory.KINDS * bool(self.memory)
@@ -147,7 +149,8 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
         )  # draws repeat, so it takes more
         stages: tuple[Stage, ...] = ClosedFormStage(self._measure), *keeping, GradientStage(self.loss, ("network",))
         if not self.stochastic:
-            return *stages, GradientStage(self._free_running_loss, ("network",), lr_scale=0.5)
+            share, rate = (0.5, 0.1) if self.dense else (0.15, 0.25)
+            return *stages, GradientStage(self._free_running_loss, ("network",), share, lr_scale=rate)
         if not self.adversary:
             return stages
         warm_up = GradientStage(self._adversarial_loss, ("critic",), 0.1, lr_scale=0.5, early_stopping=False)
@@ -157,13 +160,16 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
 
     @in_own_precision
     def loss(self, params: Params, key: Array, window: Window, *, training: bool = True) -> Scalar:
-        """Teacher forcing in the order of decoding, so with stochastic heads this is the exact likelihood."""
+        """Return the exact likelihood, by teacher forcing in the order of decoding, or a free run's absolute error.
+
+        One answer is not forced: given the true past it learns to extrapolate, and to ignore what is observed later.
+        """
         if self.dense:
             return self._dense_loss(params, key, window)
-        _, (mean, spread) = self._decode(params, key, window, forced=True)
+        _, (mean, spread) = self._decode(params, key, window, forced=self.stochastic)
         squares = ((window.truth - mean) / spread) ** 2
         return masked_mean(
-            squares / 2 + jnp.log(spread) if self.stochastic else jnp.sqrt(squares + 1e-4), window.scored
+            squares / 2 + jnp.log(spread) if self.stochastic else jnp.sqrt(squares + 1e-3), window.scored
         )
 
     @in_own_precision
@@ -215,7 +221,7 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
 
     def rows(self, params: Params, key: Array, window: Window, forced: bool = False) -> tuple[Row, Array]:
         """Return what `cells` read at each step, and the backward states of the masked window."""
-        weights, covariates = params["network"], covariate_features(window)
+        weights, covariates = params["network"], self._covariates(window, jax.lax.stop_gradient(params["step_size"]))
         masked = self._masked(window.shown, window.observed, covariates)
         backward, features = network.read(weights["backward"], masked, window.live, reverse=True), masked[:, :0]
         if self.partial:
@@ -251,6 +257,10 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
                 losses = losses / spread**2 / 2 + jnp.log(spread)
             total += jnp.sum(losses, where=known[drawn])
         return total / steps
+
+    def _covariates(self, window: Window, step_size: Array) -> Array:
+        reads_gaps = self.slopes and self.anchored and self.looks_ahead
+        return jnp.hstack([covariate_features(window), *(_gaps(window, step_size) if reads_gaps else ())])
 
     def _masked(self, values: Array, mask: Array, covariates: Array) -> Array:
         return jnp.concatenate([mask if self.partial else mask[..., :1], values, covariates], axis=-1)
@@ -301,6 +311,15 @@ def _spread(output: Array) -> Array:
 def _as_constant(head: Any, *inputs: Any) -> tuple[Array, Any]:
     values, extras = head(*inputs)
     return jax.lax.stop_gradient(values), extras
+
+
+def _gaps(window: Window, step_size: Array) -> tuple[Array, ...]:
+    """Describe the gap that follows each cell. A GRU is slow to learn to divide a change by the steps that it took."""
+    before = last_observed(window.shown, window.observed)
+    after = jax.tree.map(lambda leaf: jnp.pad(leaf[1:], ((0, 1), (0, 0))), next_observed(window.shown, window.observed))
+    is_closed, steps = before.found & after.found, jnp.maximum(before.distance + after.distance + 1, 1)
+    slope = jnp.where(is_closed, jnp.arcsinh((after.value - before.value) / steps / step_size), 0)
+    return slope, jnp.abs(slope), jnp.where(is_closed, 2 / steps**0.5, 0)
 
 
 def _bridge(left: Neighbour, right: Neighbour, step_size: Array) -> tuple[Array, Array, list[Array]]:
