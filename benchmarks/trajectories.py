@@ -1,6 +1,7 @@
 """NAOMI on billiards, basketball and traffic, beside straight lines, KNN, SingleRes and the default model.
 
 The first step is always shown. KNN copies the mean of the nearest training sequences, with k chosen on held-out ones.
+The -paper models are the authors' in network and losses, at the width of the others.
 A stochastic model's L2 is that of its mean, and its other measures are those of single paths.
 """
 
@@ -21,7 +22,7 @@ from tsdiff_jax import evaluation, models, series
 from tsdiff_jax.evaluation import trajectories as measures
 
 STRIDES = {"naomi": 16, "singleres": 1}
-PUBLISHED_BALL = {"width": 200, "stochastic": False, "adversary": None}
+PUBLISHED_BALL = {"width": 48, "head_width": 48, "stochastic": False, "adversary": None}
 DAY_STEPS, PLAY_STEPS, COURT = 144, 20, (94.0, 50.0)
 
 

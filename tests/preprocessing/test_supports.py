@@ -7,7 +7,7 @@ import tsdiff_jax as td
 from tsdiff_jax.preprocessing.encoding import Encoding
 from tsdiff_jax.preprocessing.limits import Limits
 from tsdiff_jax.results.paths import Paths
-from tsdiff_jax.results.projection import Request, draw_constrained
+from tsdiff_jax.results.projection import Request, draw_constrained, find_regions
 from tsdiff_jax.tables import Schema
 
 STEPS = 1500
@@ -105,6 +105,13 @@ def test_a_constraint_does_not_make_a_running_total_fall():
     paths = draw_constrained(draw, [blank], ["meter"], Request(20, 0, td.Pin(14.0, times=1)))[0].values()[..., 0]
     assert (np.diff(paths) >= 0).all()
     np.testing.assert_allclose(paths[:, 1], 14)
+
+
+def test_a_constraint_on_an_angle_keeps_its_declared_bounds():
+    support = limits_of(station()[["wind"]]).bounded((90, 180), ["wind"]).given(np.zeros((0, 1)))
+    blank = Paths.of_cells(None, pd.RangeIndex(2), np.full((2, 1), np.nan), support, None)
+    with pytest.raises(td.InputError, match="No path"):
+        find_regions(td.Pin(270.0, times=1), [blank], ["wind"])
 
 
 def assert_possible(paths):

@@ -51,7 +51,8 @@ class Region:
         limits = blank.support.limits[:, np.flatnonzero(drawn) % len(columns)]
         for channel in np.flatnonzero(blank.support.circle[1]):
             start, period = blank.support.circle[:, channel]
-            limits[:, np.flatnonzero(drawn) % len(columns) == channel] = [[start], [start + period * (1 - 1e-12)]]
+            own = np.flatnonzero(drawn) % len(columns) == channel
+            limits[:, own] = limits[:, own].clip(start, start + period * (1 - 1e-12))
         parts = [_given(one.rows(cells), blank.given.ravel()) for one in chosen]
         if not _feasible(parts, limits):
             raise InputError(f"No path{of_item(blank.id)} can keep {_conflict(chosen, parts, limits, blank)}.")
