@@ -167,10 +167,9 @@ class NAOMI(MixedPrecision, SamplingModel, StagedModel, HasFootprint):
         if self.dense:
             return self._dense_loss(params, key, window)
         _, (mean, spread) = self._decode(params, key, window, forced=self.stochastic)
-        squares = ((window.truth - mean) / spread) ** 2
-        return masked_mean(
-            squares / 2 + jnp.log(spread) if self.stochastic else jnp.sqrt(squares + 1e-3), window.scored
-        )
+        error = window.truth - mean
+        losses = (error / spread) ** 2 / 2 + jnp.log(spread) if self.stochastic else jnp.sqrt(error**2 + 1e-3)
+        return masked_mean(losses, window.scored)
 
     @in_own_precision
     def sample(self, params: Params, key: Array, window: Window) -> Float[Array, "time channel"]:
