@@ -91,7 +91,7 @@ def naomi_weights(state: StateDict, levels: Iterable[int]) -> models.Params:
 @dataclasses.dataclass(frozen=True)
 class TeacherForced(models.NAOMI):
     def stages(self) -> tuple[models.Stage, ...]:
-        return super().stages()[:2]
+        return super().stages()[1:2]  # a closed-form stage would take the first batches, and shift the rest
 
 
 def naomi(updates: int, seed: int) -> dict[str, Any]:
