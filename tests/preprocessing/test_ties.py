@@ -50,3 +50,10 @@ def test_a_generator_keeps_them_also_after_loading(tmp_path):
     assert made["close"].between(made["low"], made["high"]).all()
     assert made["sensor"].isin(table["sensor"]).mean() > 0.97
     np.testing.assert_allclose(made[table.columns].std(), table.std(), rtol=0.05)
+
+
+@pytest.mark.long
+def test_a_constraint_on_one_of_two_equal_columns_moves_both():
+    generator = td.Generator(4, train_steps=0, quiet=True).fit(bars())
+    made = generator.sample(200, constraints=td.Pin(51.0, columns="close", times=1)).values
+    np.testing.assert_allclose(made[:, 1, 1:3], 51, atol=0.01)

@@ -56,9 +56,8 @@ def _readings(column: np.ndarray) -> np.ndarray:
     """Whole numbers, and a column with few values, are left to their support."""
     distinct, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     recurs = counts > 1
-    is_lattice = recurs.sum() > MOST_LEVELS and counts[recurs].sum() >= max(
-        _LEAST_RECURRING * counts.sum(), _LEAST_ROWS
-    )
+    enough = max(_LEAST_RECURRING * counts.sum(), _LEAST_ROWS)
+    is_lattice = recurs.sum() > MOST_LEVELS and counts[recurs].sum() >= enough
     return distinct[recurs & is_lattice]
 
 
