@@ -27,6 +27,11 @@ def test_equal_and_ordered_columns_are_found_through_gaps():
     assert np.isfinite(ties.readings).any(axis=0).tolist() == [False] * 4 + [True]
 
 
+def test_the_line_about_a_table_names_them():
+    line = td.Generator(4).describe(bars()[["high", "close", "sensor"]])
+    assert line.endswith("kept in order: 'close <= high'; recurring readings: 'sensor'")
+
+
 def test_chance_makes_no_tie():
     rng = np.random.default_rng(0)
     rain = rng.normal(size=500).clip(0)

@@ -1,5 +1,6 @@
 """The exact ties in a table, which draws from a continuous distribution would never have."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from tsdiff_jax.preprocessing.evidence import MOST_LEVELS
 from tsdiff_jax.preprocessing.limits import Limits
 from tsdiff_jax.tables import Item
+from tsdiff_jax.tables.columns import Label, listing
 
 _LEAST_ROWS = 100
 _LEAST_TIES = 5
@@ -39,6 +41,14 @@ class Ties(NamedTuple):
             readings[: len(own), channel] = own
         orders = np.array(_orders(values) if len(found) <= _MOST_COMPARED else [], int).reshape(-1, 2)
         return cls(orders, readings) if orders.size or readings.size else None
+
+    def describe(self, columns: Sequence[Label]) -> list[str]:
+        """Say what is kept, as a part of a line for each kind."""
+        kinds = {
+            "kept in order": [f"{columns[low]} <= {columns[high]}" for low, high in self.orders],
+            "recurring readings": list(itertools.compress(columns, np.isfinite(self.readings).any(axis=0))),
+        }
+        return [f"{kind}: {listing(which)}" for kind, which in kinds.items() if which]
 
     def impose(self, values: np.ndarray) -> np.ndarray:
         """Move `(..., channel)` values, in place, to a reading if one is near, and then up into order."""

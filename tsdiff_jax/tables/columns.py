@@ -30,7 +30,7 @@ _COUNTER_NAMES = ("t", "year", "month", "week", "day", "hour", "period")
 class Roles:
     """What the user said about a table's columns. Each role takes a name or a sequence of names.
 
-    The fields from `day_first` on say how to read its times; `Task` describes them.
+    The fields from `day_first` on say how to read its times; `TaskOptions` describes them.
     """
 
     target: Label | Sequence[Label] | None = None

@@ -33,7 +33,7 @@ class _Probabilities:
 
 
 class Classifier(Task):
-    """Gives each item of a table the probabilities of its classes. `Task` lists the options.
+    """Gives each item of a table the probabilities of its classes. `TaskOptions` lists the options.
 
     Example:
         >>> import tsdiff_jax as td

@@ -46,7 +46,7 @@ _DAMAGED_HISTORIES = 0.1
 
 
 class Forecaster(Task):
-    """Draws joint paths of the next `horizon` steps of every target column. `Task` lists the other options.
+    """Draws joint paths of the next `horizon` steps of every target column. `TaskOptions` lists the other options.
 
     For a model of continuous time, `horizon` may be a duration: "6h" among dates, or a number in the times' unit.
 

@@ -29,7 +29,7 @@ Given = Mapping[Label, Any] | Table | None
 
 
 class Generator(Task):
-    """Draws new series of `length` steps. `Task` lists the other options; `context` is the model's window.
+    """Draws new series of `length` steps. `TaskOptions` lists the other options; `context` is the model's window.
 
     A series longer than the window is rolled forward, each part conditioned on the half window before it.
 
@@ -94,6 +94,14 @@ class Generator(Task):
         item = _blank_item(schema, self.length, given, num_samples, 0)
         limits = self._limits(schema, items).given(item.values)
         find_regions(constraints, [Paths.blank(item, limits)], schema.targets)
+
+    def describe(self, table: Table | None = None) -> str:
+        if table is None:
+            schema, ties = self.schema, self._fitted.ties
+        else:
+            schema, items = table = self.read(table)
+            ties = Ties.find(items, self._limits(schema, items))
+        return "; ".join([super().describe(table), *(ties.describe(schema.targets) if ties else ())])
 
     def window(self, given: Given = None) -> series.Window:
         """Return the standardised window with which `sample` starts, in which all that is drawn is a target."""

@@ -47,7 +47,7 @@ Masks = str | series.Mask | Sequence[str | series.Mask] | None
 
 
 class Imputer(Task):
-    """Draws joint values for the missing cells of every target column. `Task` lists the other options.
+    """Draws joint values for the missing cells of every target column. `TaskOptions` lists the other options.
 
     Args:
         mask: what training hides: "rm", "rbm", "bm", "tf", a `series.Mask`, or several of these. By default half

@@ -1,8 +1,8 @@
-"""What the tasks share: options, fitting, drawing, saving and loading."""
+"""What the tasks share: the steps from a table to a fitted model, and from that to its draws."""
 
 import copy
 import dataclasses
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
@@ -12,23 +12,22 @@ import numpy as np
 import pandas as pd
 
 from tsdiff_jax import diffusion, models, nn, series, training
-from tsdiff_jax.checks import MAX_CHANNELS, check_count, check_window
-from tsdiff_jax.diffusion import Sampler
-from tsdiff_jax.diffusion.names import find_sampler
+from tsdiff_jax.checks import MAX_CHANNELS, check_window
 from tsdiff_jax.errors import InputError
 from tsdiff_jax.models import registry
-from tsdiff_jax.models.recipes import DataStats, Job, Recipe
+from tsdiff_jax.models.recipes import DataStats, Recipe
 from tsdiff_jax.preprocessing.data_stats import measure, shortfall
 from tsdiff_jax.preprocessing.encoding import Encoding
-from tsdiff_jax.preprocessing.limits import Bounds, Kinds, Limits
-from tsdiff_jax.preprocessing.returns import Prices, Returns
+from tsdiff_jax.preprocessing.limits import Bounds, Limits
+from tsdiff_jax.preprocessing.returns import Returns
 from tsdiff_jax.preprocessing.units import Units
 from tsdiff_jax.results.constraints import Constraints
-from tsdiff_jax.tables import Item, Roles, Schema, stable_hash, step_number
+from tsdiff_jax.tables import Item, Schema, stable_hash, step_number
 from tsdiff_jax.tables.cells import as_key
-from tsdiff_jax.tables.columns import Label, Names, Table
+from tsdiff_jax.tables.columns import Table
 from tsdiff_jax.tasks import saving, weights
 from tsdiff_jax.tasks.fitted import Fitted
+from tsdiff_jax.tasks.options import TaskOptions, check_calls
 from tsdiff_jax.tasks.progress import progress_bar
 
 Sources = tuple[training.Examples, training.Examples | None]  # for training, and for validation
@@ -41,115 +40,15 @@ class Reading(NamedTuple):
     items: list[Item]
 
 
-class Task:
+class Task(TaskOptions):
     """The base of the estimators. It reads a table, sizes a model, trains it, and saves and loads it.
 
     A subclass sets `job`, defines `training_windows`, and adds the method that draws its answer.
-
-    Args:
-        model: a name, or a configuration object such as `models.CSDI.paper()`.
-        context: steps that the model looks at.
-        train_steps: gradient updates. Early stopping may use fewer.
-        sampler: "dpm", "dpm-sde", "ddim", "ddpm", "heun", "pc", "flow" or a `diffusion.Sampler`.
-        sampling_steps: network calls for each draw.
-        distil: 1 or 2. After training, teach the model to draw in so many network calls.
-        precision: of the networks: "float32", "bfloat16", or "auto" for the model's own choice, which by default is
-            bfloat16 on an accelerator that has it.
-        seed: fixes training.
-        target: the columns to model; every other numeric one by default.
-        known: columns that are known in advance.
-        past: columns that are known only up to now.
-        static: columns that are constant for an item.
-        id_col: the column that tells items apart; `unique_id` by default.
-        time_col: the column of times, if it is not found by itself.
-        day_first: whether 03/04/2021 is in April, if no other date settles it.
-        freq: put the rows on a grid of this step, such as "15min", "h", "D", "W", "MS" or a whole number.
-        aggregate: how to join rows that fall in one step: "mean", "median", "sum", "min", "max", "first" or "last".
-        absent: what a step with no row means: "gap" or "zero". By default it is a gap, unless it is a time of the
-            day or the week that never occurs, or the table looks like sales with the zeros left out.
-        seasons: the lengths of the cycles in steps, in place of those found. With 1 there is none.
-        holidays: a country whose public holidays matter, such as "US", or a part of one, such as "DE-BY".
-        bounds: `(low, high)` for every target, or such a pair for each column name. None is no limit.
-        supports: what some columns are, in place of what is inferred: "running total", "degrees", "radians", "whole", a
-            list of its levels, or "any".
-        log_returns: prices to model as log returns: names, True for all, or a mapping from each to the column whose
-            last value it is compared with. They come back as prices.
-        learning_rate: the optimiser's peak rate.
-        batch_size: windows in an update.
-        optimizer: any Optax transformation, in place of AdamW with `learning_rate`.
-        params: weights of `model` to start from. With `train_steps=0` they are used as they are.
-        on_progress: called with the `training.Metrics` as training goes.
-        checkpoint_dir: where training saves its state, so that the same call resumes after an interruption.
-        quiet: show no progress bars.
     """
 
-    horizon: Any = 0
-    job: ClassVar[Job]
     scaler_count: ClassVar[int | None] = None  # values that an item needs for a scale of its own, if it may have one
     encodes: ClassVar[bool] = False  # whether it decodes its draws, so that a model may see totals and angles encoded
-
-    def __init__(
-        self,
-        *,
-        model: registry.ModelChoice = registry.DEFAULT_MODEL,
-        context: int | None = None,
-        train_steps: int | None = None,
-        sampler: str | Sampler | None = None,
-        sampling_steps: int | None = None,
-        distil: int | None = None,
-        precision: str = "auto",
-        seed: int = 0,
-        target: Names | None = None,
-        known: Names = (),
-        past: Names = (),
-        static: Names = (),
-        id_col: Label | None = None,
-        time_col: Label | None = None,
-        day_first: bool | None = None,
-        freq: str | int | None = None,
-        aggregate: str | None = None,
-        absent: str | None = None,
-        seasons: int | Sequence[int] = (),
-        holidays: str | None = None,
-        bounds: Bounds = None,
-        supports: Kinds = None,
-        log_returns: Prices = False,
-        learning_rate: float | None = None,
-        batch_size: int | None = None,
-        optimizer: Any = None,
-        params: models.Params | None = None,
-        on_progress: Callable[[training.Metrics], None] | None = None,
-        checkpoint_dir: str | Path | None = None,
-        quiet: bool = False,
-    ) -> None:
-        registry.check_model(model, self.job, self.horizon)
-        for name, value, least in (
-            ("context", context, 2),
-            ("train_steps", train_steps, 0),
-            ("sampling_steps", sampling_steps, 1),
-            ("seed", seed, 0),
-        ):
-            if value is not None:
-                check_count(name, value, least)
-        self.checkpoint_dir, self.quiet, self._distil = (
-            checkpoint_dir,
-            quiet,
-            None if distil is None else _check_calls(distil),
-        )
-        self.precision = nn.check_precision(precision)
-        self.sampler = find_sampler(sampler, sampling_steps)
-        for season in (cycles := np.ravel(seasons).tolist()):
-            check_count("A season", season, 1)
-        times = time_col, day_first, freq, aggregate, absent, holidays, tuple(sorted(set(cycles)))
-        self._roles = Roles(target, known, past, static, id_col, *times)
-        self._choice, self._context, self._bounds, self._log_returns = model, context, bounds, log_returns
-        self._supports = supports
-        chosen = {"train_steps": train_steps, "learning_rate": learning_rate, "batch_size": batch_size, "seed": seed}
-        self._settings: dict[str, Any] = {name: value for name, value in chosen.items() if value is not None}
-        self._optimizer, self._start, self._on_progress = optimizer, params, on_progress
-        self._reads_calendar = "known" in (params or {}).get("inputs", ["known"])  # published weights do not
-        self.options: dict[str, Any] = {}  # those of the subclass, which are saved too
-        self._state: Fitted | None = None
+    _state: Fitted | None = None
 
     @property
     def model(self) -> Any:
@@ -166,17 +65,6 @@ class Task:
     def params(self) -> models.Params:
         """All that was fitted, as the model's methods take it."""
         return self._fitted.trained.params
-
-    @property
-    def sampler(self) -> Sampler | None:
-        """None is the model's own. It may be changed after fitting, unless the model is distilled."""
-        return diffusion.Leap(self._distil) if self._distil else self._sampler
-
-    @sampler.setter
-    def sampler(self, sampler: Sampler | None) -> None:
-        if self._distil and sampler:
-            raise InputError("A distilled model has a sampler of its own. Leave sampler and sampling_steps out.")
-        self._sampler = sampler
 
     @property
     def bounds(self) -> Bounds:
@@ -281,7 +169,7 @@ class Task:
         fitted, twin = self._fitted, copy.copy(self)
         if self._distil:
             raise InputError("This model is distilled already.")
-        twin._distil, twin._sampler, items = _check_calls(calls), None, fitted.schema.split(table)
+        twin._distil, twin._sampler, items = check_calls(calls), None, fitted.schema.split(table)
         twin._check_sampler(self.model)
         with self._precision_for(self.model):
             data = self._measure(fitted.schema, fitted.units.encoding.items(items))
@@ -322,31 +210,14 @@ class Task:
     def save(self, folder: str | Path) -> None:
         """Write the fitted task to a new folder, or over a saved one. A forecaster keeps its latest rows too."""
         fitted, arrays = self._fitted.to_saved()
-        bounds, chosen = self._bounds, {"model": self._choice, "context": self._context, "sampler": self._sampler}
-        chosen |= {"distil": self._distil, "precision": self.precision}
-        description = {
-            "task": next(kind.__name__ for kind in type(self).__mro__ if Task in kind.__bases__),
-            "options": chosen | self._settings | self.options,
-            "bounds": list(bounds.items()) if isinstance(bounds, Mapping) else bounds,
-            "supports": list((self._supports or {}).items()),
-            "reads_calendar": self._reads_calendar,
-            "bounds_by_column": isinstance(bounds, Mapping),
-        }
-        saving.write(folder, description | fitted, arrays)
+        name = next(kind.__name__ for kind in type(self).__mro__ if Task in kind.__bases__)
+        saving.write(folder, {"task": name} | self._options_to_saved() | fitted, arrays)
 
     @classmethod
     def from_saved(cls, described: dict[str, Any], arrays: dict[str, Any], custom: Sequence[type]) -> Self:
         fitted = Fitted.from_saved(described, arrays, custom)
-        schema, options = (
-            fitted.schema,
-            {name: saving.configuration(value, custom) for name, value in described["options"].items()},
-        )
-        roles = {name: getattr(schema, name) for name in vars(Roles()) if name not in ("target", "cycles")}
-        bounds = dict(described["bounds"]) if described["bounds_by_column"] else described["bounds"]
-        prices = {schema.targets[own]: schema.targets[base] for own, base in zip(*fitted.units.returns, strict=True)}
-        options |= {"bounds": bounds, "supports": dict(described.get("supports", ())), "log_returns": prices}
-        task = cls(target=schema.targets, seasons=schema.cycles, **roles, **options)
-        task._state, task._reads_calendar = fitted, described.get("reads_calendar", True)
+        task = cls._from_saved_options(described, fitted, custom)
+        task._state = fitted
         return task
 
     @property
@@ -429,9 +300,3 @@ class Task:
     def label(self, item: Item, step: int) -> tuple[int, int]:
         """Return what the noise of the window at an item's `step` depends on, besides the seed and the path."""
         return stable_hash(item.id), step_number(self.schema, item.index[step])
-
-
-def _check_calls(calls: int) -> int:
-    if calls not in (1, 2):
-        raise InputError(f"A distilled model makes 1 or 2 network calls, not {calls!r}.")
-    return int(calls)
