@@ -17,6 +17,7 @@ import tsdiff_jax as td
 from benchmarks import scoreboard
 from benchmarks.common import print_table
 from tsdiff_jax import models
+from tsdiff_jax.models.residual.matching import normal_sizes
 
 # These need a fit of their own: the first stage's fields, and the task's options.
 REFITTED: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
@@ -44,7 +45,10 @@ def switched_off(fitted: td.Forecaster) -> dict[str, td.Forecaster]:
     """Return the forecaster without each mechanism that can be removed after fitting."""
     params, state = fitted.params, fitted._fitted
     changes = {
-        "denoiser": {"network": jax.tree.map(np.zeros_like, params["network"])},
+        "denoiser": {
+            "network": jax.tree.map(np.zeros_like, params["network"]),
+            "drawn_sizes": normal_sizes(len(fitted.schema.targets)),
+        },
         "widening": {"widening": np.float32(1)},
     }
     states = {name: {"trained": state.trained._replace(params=params | own)} for name, own in changes.items()}

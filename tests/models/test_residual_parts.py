@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import stats
 
 from tsdiff_jax import models, series
 from tsdiff_jax.models.first_stages.forecast import augmentation, bijector
@@ -89,6 +90,31 @@ def test_the_fitted_correlation_reproduces_totals_despite_gaps():
     for axis in (1, 2):
         assert drawn.sum(axis).var() == pytest.approx(errors.sum(axis).var(), rel=0.05)
     assert jax.vmap(guess.encode)(errors).var() == pytest.approx(1, rel=0.05)
+
+
+@pytest.mark.long
+def test_a_denoiser_that_narrows_its_draws_leaves_a_forecasts_quantiles_as_they_were():
+    model = models.ResidualForecaster(models.LearnedForecast(2, 8, width=4), width=4)
+    window = series.Window.from_values(np.vstack([simulate(8)[0], np.full((2, 2), np.nan)]))
+    params, stage = jax.jit(model.init)(jax.random.key(0), window), model.stages()[-1]
+    params["network"]["denoiser"] = jax.tree.map(
+        lambda leaf: leaf + 0.2 * (leaf.ndim == 1), params["network"]["denoiser"]
+    )
+    examples = jax.tree.map(lambda leaf: np.asarray(leaf)[None], jax.jit(stage.prepare)(params, window, 0))
+    matched, levels = stage.fit(params, examples), np.array([0.05, 0.25, 0.75, 0.95])
+
+    @jax.jit
+    def scores(params):
+        paths = jax.vmap(lambda key: model.sample(params, key, window))(jax.random.split(jax.random.key(1), 20_000))
+        guess = model.guess(params, window)
+        return jax.vmap(guess.inner.marginals.encode)(paths[:, -2:]), guess.decode(guess.encode(paths[0])) - paths[
+            0, -2:
+        ]
+
+    assert np.quantile(scores(params)[0], 0.95) < 1.3
+    normal, round_trip = scores(matched)
+    np.testing.assert_allclose(np.quantile(normal, levels), stats.norm.ppf(levels), atol=0.07)
+    np.testing.assert_allclose(round_trip, 0, atol=1e-4)
 
 
 def test_the_nested_regression_finds_each_lead_and_channel_despite_outliers():

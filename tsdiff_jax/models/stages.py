@@ -62,12 +62,14 @@ class ClosedFormStage:
         split: where they come from. A stage on "validation" is skipped if there are no such windows.
         prepare: a pure function `(params, window, number)` that runs on the devices. `fit` then takes its stacked
             results in place of the windows.
+        needs_updates: skip it if no gradient update has been made.
     """
 
     fit: Callable[[Params, Any], Params]
     cells: int = 1_000_000
     split: Split = "train"
     prepare: Prepare | None = None
+    needs_updates: bool = False
 
 
 Stage = GradientStage | ClosedFormStage

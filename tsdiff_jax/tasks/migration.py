@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tsdiff_jax.models.residual.matching import normal_sizes
 from tsdiff_jax.preprocessing.supports import Support
 
 
@@ -15,6 +16,9 @@ def from_version_1(description: dict[str, Any], arrays: dict[str, Any]) -> tuple
         unit = np.array(description["notes"].get("units", support.unit))  # only a generator had any
         inferred = support._replace(limits=limits["inferred"], unit=unit)._asdict()
         arrays = arrays | {"limits": limits | {"inferred": inferred, "stated": support.rising}}
+    if "correlation" in (params := arrays["trained"].get("params", {})).get("first_stage", {}):
+        params = params | {"drawn_sizes": normal_sizes(len(params["first_stage"]["typical_error"]))}
+        arrays = arrays | {"trained": arrays["trained"] | {"params": params}}
     return json.loads(json.dumps(description), object_hook=_with_new_fields), arrays
 
 

@@ -122,7 +122,7 @@ def train(
         if stage.split == "all":
             budget = min(budget, useful // 4)
         if isinstance(stage, ClosedFormStage):
-            if sources:
+            if sources and (history.size or not stage.needs_updates):
                 params = stage.fit(params, _draw(stage, params, sources, stage_key, stage.cells))
         elif budget and sources:
             held_out = (

@@ -10,20 +10,23 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from tsdiff_jax import parallel
 from tsdiff_jax.diffusion import Sampler
 from tsdiff_jax.models.first_stages.forecast.bijector import colour
 from tsdiff_jax.models.first_stages.forecast.stage import LearnedForecast
 from tsdiff_jax.models.inputs import check_horizon
 from tsdiff_jax.models.protocols import Footprint, Params
 from tsdiff_jax.models.recipes import DataStats, Recipe, batch_for
+from tsdiff_jax.models.residual.matching import Matched, measure_sizes, normal_sizes
 from tsdiff_jax.models.residual.model import Residual, View
 from tsdiff_jax.models.residual.network import neighbours
 from tsdiff_jax.models.settings import Settings
-from tsdiff_jax.models.stages import Stage
+from tsdiff_jax.models.stages import ClosedFormStage, Stage
 from tsdiff_jax.series import Window
 
 _TRUSTED_CYCLES = 120
 _LONGEST_HISTORY = 10_080  # a week of minutes
+_MATCHED_CELLS, _MATCHED_PATHS = 2_000_000, (128, 4096)
 
 
 @dataclass(frozen=True)
@@ -72,10 +75,19 @@ class ResidualForecaster(Residual):
     def stages(self) -> tuple[Stage, ...]:
         return (
             *self.first_stage.stages(),
-            *self._calibration(),
+            # The drawn scores are standard normal, so held-out errors are compared with that, not with training's.
+            ClosedFormStage(self._calibrate, self.cells // 2, "validation", self._prepare),
             *self.first_stage.last_stages(),
             self._denoising(),
+            ClosedFormStage(self._match_marginals, self.cells // 2, prepare=self._prepare, needs_updates=True),
         )
+
+    def init_first_stage(self, key: Array, window: Window, channels: int | None = None) -> Params:
+        sizes = jnp.asarray(normal_sizes(window.values.shape[1]))
+        return super().init_first_stage(key, window, channels) | {"drawn_sizes": sizes}
+
+    def guess(self, params: Params, window: Window) -> Any:
+        return Matched(*super().guess(params, window), params["drawn_sizes"])
 
     def sample(
         self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None
@@ -95,6 +107,22 @@ class ResidualForecaster(Residual):
     def _error(self, guess: Any, truth: Array) -> tuple[Array, Array]:
         # Errors on new data grow mostly in the level, which whitening would hide.
         return guess.marginals.encode(truth[-self.horizon :]), guess.weight
+
+    def _match_marginals(self, params: Params, examples: Any) -> Params:
+        """Measure the scores that the denoiser draws. Its own errors and the sampler's change their spread."""
+
+        def scores(case: tuple[Array, ...]) -> Array:
+            key, features, drawn = case
+            residual = self.process.sample(key, self._network(params, features, drawn), drawn.shape)
+            return colour(params["first_stage"]["correlation"], residual)
+
+        size = examples.drawn[0].size
+        count, chunk = int(np.clip(_MATCHED_CELLS // size, *_MATCHED_PATHS)), parallel.chunk_size(4 * self.width * size)
+        chunk = min(chunk, count)
+        chosen = np.arange(count - count % chunk) % len(examples.drawn)
+        cases = jax.random.split(jax.random.key(0), len(chosen)), examples.features[chosen], examples.drawn[chosen]
+        drawn = jax.jit(functools.partial(jax.lax.map, scores, batch_size=chunk))(cases)
+        return params | {"drawn_sizes": measure_sizes(np.asarray(drawn), examples.weight[chosen])}
 
     def _view(self, params: Params, noisy: Array) -> View:
         """The prediction is odd in the noise, so the denoiser shapes dependence and tails but moves no median."""

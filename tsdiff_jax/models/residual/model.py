@@ -127,7 +127,7 @@ class Residual(WholeWindowDiffusion, HasFootprint):
         """Return the first stage's training stages, the denoiser's, and calibration."""
         return *self.first_stage.stages(), self._denoising(), *self._calibration()
 
-    def guess(self, params: Params, window: Window) -> _Calibrated:
+    def guess(self, params: Params, window: Window) -> Any:
         """Return the first stage's map for this window, with the calibrated spread."""
         return _Calibrated(super().guess(params, window), params["widening"])
 

@@ -26,17 +26,24 @@ class ForecastBijector(NamedTuple):
     stretch: Array | None  # in models of format version 1: along time and the channels, of the mean and the rest
 
     def encode(self, values: Array) -> Array:
+        return self.from_scores(self.marginals.encode(values[-len(self.correlation["modes"]) :]))
+
+    def decode(self, residual: Array) -> Array:
+        return self.marginals.decode(self.to_scores(residual))
+
+    def from_scores(self, normal: Array) -> Array:
+        """Return the residual that has these normal scores."""
         modes, spectrum = self.correlation["modes"], self.correlation["spectrum"]
-        normal = self.marginals.encode(values[-len(modes) :])
         for axis, factors in enumerate(() if self.stretch is None else self.stretch):
             normal = _stretch_along(axis, normal, self.weight, 1 / factors)
         return modes @ (modes.T @ normal / spectrum) @ self.correlation["unmix"]
 
-    def decode(self, residual: Array) -> Array:
+    def to_scores(self, residual: Array) -> Array:
+        """Return each cell's normal score."""
         normal = colour(self.correlation, residual)
         for axis, factors in reversed(list(enumerate(() if self.stretch is None else self.stretch))):
             normal = _stretch_along(axis, normal, self.weight, factors)
-        return self.marginals.decode(normal)
+        return normal
 
 
 def _stretch_along(axis: int, errors: Any, weight: Any, factors: Any) -> Any:
