@@ -92,6 +92,16 @@ def test_the_fitted_correlation_reproduces_totals_despite_gaps():
     assert jax.vmap(guess.encode)(errors).var() == pytest.approx(1, rel=0.05)
 
 
+def test_the_fitted_correlation_lets_channels_share_slow_errors_more_than_quick_ones():
+    rng = np.random.default_rng(0)
+    errors = rng.normal(size=(8000, 6, 3)) + rng.normal(size=(8000, 1, 1))
+    correlation = bijector.fit_correlation(errors, np.ones_like(errors), 8000)
+    factor = bijector.colour(correlation, np.eye(18).reshape(-1, 6, 3)).reshape(18, 18)
+    np.testing.assert_allclose(factor.T @ factor, (1 + np.eye(18)) / 2, atol=0.04)
+    guess = bijector.ForecastBijector(None, correlation, None, None, None)
+    np.testing.assert_allclose(guess.from_scores(guess.to_scores(errors[0])), errors[0], atol=1e-4)
+
+
 @pytest.mark.long
 def test_a_denoiser_that_narrows_its_draws_leaves_a_forecasts_quantiles_as_they_were():
     model = models.ResidualForecaster(models.LearnedForecast(2, 8, width=4), width=4)

@@ -43,6 +43,11 @@ def test_forecasts_of_a_linear_gaussian_system_are_nearly_exact(model, updates, 
         assert report.samples.sum(axis=(2, 3)).var(axis=0).mean() == pytest.approx(
             exact.sum(axis=(2, 3)).var(axis=0).mean(), rel=0.25
         )
+        # Cells that are too wide and too independent would give the right total too.
+        drawn, wanted = (
+            paths.sum(axis=(2, 3)).var(axis=0).sum() / paths.var(axis=0).sum() for paths in (report.samples, exact)
+        )
+        assert drawn == pytest.approx(wanted, rel=0.08)
 
 
 @pytest.mark.long

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tsdiff_jax.models.first_stages.base import with_fitted
 from tsdiff_jax.models.residual.matching import normal_sizes
 from tsdiff_jax.preprocessing.supports import Support
 
@@ -17,9 +18,17 @@ def from_version_1(description: dict[str, Any], arrays: dict[str, Any]) -> tuple
         inferred = support._replace(limits=limits["inferred"], unit=unit)._asdict()
         arrays = arrays | {"limits": limits | {"inferred": inferred, "stated": support.rising}}
     if "correlation" in (params := arrays["trained"].get("params", {})).get("first_stage", {}):
-        params = params | {"drawn_sizes": normal_sizes(len(params["first_stage"]["typical_error"]))}
-        arrays = arrays | {"trained": arrays["trained"] | {"params": params}}
+        arrays = arrays | {"trained": arrays["trained"] | {"params": _forecast_params(params)}}
     return json.loads(json.dumps(description), object_hook=_with_new_fields), arrays
+
+
+def _forecast_params(params: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 mixed the channels by one symmetric matrix for all modes, and took the drawn scores as they came."""
+    old = params["first_stage"]["correlation"]
+    loadings, directions = np.linalg.eigh(old["mix"].astype(float))
+    new = {name: old[name] for name in ("modes", "spectrum")}
+    new |= {"directions": directions, "loadings": np.tile(loadings, (len(old["modes"]), 1))}
+    return with_fitted(params, correlation=new) | {"drawn_sizes": normal_sizes(len(loadings))}
 
 
 def _with_new_fields(part: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The distribution of a forecast before diffusion: a skewed, heavy-tailed one for each cell, and their correlation."""
 
+import operator
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -7,16 +8,19 @@ import numpy as np
 from jax import Array
 
 from tsdiff_jax.models.protocols import Params
-from tsdiff_jax.stats.correlation import matrix_power, pairwise_correlation, shrunk_correlation
+from tsdiff_jax.stats.correlation import pairwise_correlation, shrunk_correlation
 
 USUAL_CORRELATION = 0.25  # between the errors of two channels or two items
-_MOST_WHITENED_VARIANCE = 1.5
+_PRIOR_WINDOWS = 30  # that it takes to move a mode halfway from the pooled correlation
+_PARTS = "modes", "spectrum", "directions", "loadings"
+_parts = operator.itemgetter(*_PARTS)
 
 
 class ForecastBijector(NamedTuple):
     """Standardises the horizon: cell by cell, then over time, then across channels.
 
-    Channels share their modes over time, and each has its own `spectrum` of deviations in them.
+    Channels share their `modes` over time, and each has its own `spectrum` of deviations in them. The modes share
+    their `directions` across the channels, and each has its own `loadings` on those.
     """
 
     marginals: Any  # `Marginals`, or `BlendedMarginals`
@@ -33,10 +37,10 @@ class ForecastBijector(NamedTuple):
 
     def from_scores(self, normal: Array) -> Array:
         """Return the residual that has these normal scores."""
-        modes, spectrum = self.correlation["modes"], self.correlation["spectrum"]
+        modes, spectrum, directions, loadings = _parts(self.correlation)
         for axis, factors in enumerate(() if self.stretch is None else self.stretch):
             normal = _stretch_along(axis, normal, self.weight, 1 / factors)
-        return modes @ (modes.T @ normal / spectrum) @ self.correlation["unmix"]
+        return modes @ (modes.T @ normal / spectrum @ directions / loadings) @ directions.T
 
     def to_scores(self, residual: Array) -> Array:
         """Return each cell's normal score."""
@@ -54,7 +58,8 @@ def _stretch_along(axis: int, errors: Any, weight: Any, factors: Any) -> Any:
 
 
 def colour(correlation: Params, residual: Array) -> Array:
-    return correlation["modes"] @ (correlation["spectrum"] * (correlation["modes"].T @ residual @ correlation["mix"]))
+    modes, spectrum, directions, loadings = _parts(correlation)
+    return modes @ (spectrum * (loadings * (modes.T @ residual @ directions) @ directions.T))
 
 
 def cell_weight(spread: Any, typical_error: Any) -> Any:
@@ -63,16 +68,16 @@ def cell_weight(spread: Any, typical_error: Any) -> Any:
 
 
 def no_correlation(horizon: int, channels: int) -> Params:
-    same = jnp.eye(channels)
-    return {"modes": jnp.eye(horizon), "spectrum": jnp.ones((horizon, channels)), "mix": same, "unmix": same}
+    ones = jnp.ones((horizon, channels))
+    return dict(zip(_PARTS, (jnp.eye(horizon), ones, jnp.eye(channels), ones), strict=True))
 
 
 def usual_correlation(horizon: int, channels: int) -> Params:
     """Return a correlation for errors that nobody has seen: between a random walk's and a short memory's."""
     early, late = np.sort(np.meshgrid(*[np.arange(1, horizon + 1)] * 2), axis=0)
     variance, modes = np.linalg.eigh((np.sqrt(early / late) + 0.5 ** (late - early)) / 2)
-    across = USUAL_CORRELATION + (1 - USUAL_CORRELATION) * np.eye(channels)
-    return _as_params(modes, np.tile(variance[:, None], channels), across)
+    sizes, directions = np.linalg.eigh(USUAL_CORRELATION + (1 - USUAL_CORRELATION) * np.eye(channels))
+    return _as_params(modes, np.tile(variance[:, None], channels), directions, np.tile(sizes, (horizon, 1)))
 
 
 def fit_correlation(normal: np.ndarray, weight: np.ndarray, effective_sample_size: float) -> Params:
@@ -95,19 +100,25 @@ def fit_correlation(normal: np.ndarray, weight: np.ndarray, effective_sample_siz
     across = shrunk_correlation(
         np.clip(at_once / overlap, -1, 1), np.clip(channels / (4 * effective_sample_size), 0.002, 0.5)
     )
-    # Slow errors are shared more than quick ones. Whitening must not blow the quick ones up for the denoiser.
     sizes, directions = np.linalg.eigh(across)
-    quick = (modes.T @ normal[(weight > 0).all(axis=(1, 2))] / np.sqrt(variance)).reshape(-1, channels) @ directions
-    floor = (quick**2).sum(axis=0) / max(len(quick), 1) / _MOST_WHITENED_VARIANCE
-    across = shrunk_correlation((directions * np.maximum(sizes, floor)) @ directions.T, 0)
-    return _as_params(modes, variance, across)
+    # Slow errors are shared more than quick ones. A gap adds noise to every mode, so only whole windows show that.
+    whole = (weight > 0).all(axis=(1, 2))
+    by_mode = _sizes_by_mode(modes.T @ normal[whole], directions, sizes, pooled, effective_sample_size * whole.mean())
+    return _as_params(modes, variance, directions, by_mode)
 
 
-def _as_params(modes: np.ndarray, variance: np.ndarray, across: np.ndarray) -> Params:
-    fitted = {
-        "modes": modes,
-        "spectrum": np.sqrt(variance),
-        "mix": matrix_power(across, 0.5),
-        "unmix": matrix_power(across, -0.5),
-    }
-    return {name: part.astype(np.float32) for name, part in fitted.items()}
+def _sizes_by_mode(
+    errors: np.ndarray, directions: np.ndarray, sizes: np.ndarray, importance: np.ndarray, effective_sample_size: float
+) -> np.ndarray:
+    """Return each mode's variances along the `directions`, about the pooled `sizes`, from `(window, mode, channel)`."""
+    if effective_sample_size < _PRIOR_WINDOWS / 3:
+        return np.tile(sizes, (len(importance), 1))
+    shown = np.mean((errors / (np.sqrt(np.mean(errors**2, axis=0)) + 1e-12) @ directions) ** 2, axis=0)
+    trust = effective_sample_size / (effective_sample_size + _PRIOR_WINDOWS)
+    return np.maximum(sizes + trust * (shown - np.average(shown, axis=0, weights=importance)), (1 - trust) * sizes)
+
+
+def _as_params(modes: np.ndarray, variance: np.ndarray, directions: np.ndarray, sizes: np.ndarray) -> Params:
+    """The spectrum is divided by what the sizes do to each channel, which so keeps its own `variance`."""
+    parts = modes, np.sqrt(variance / (sizes @ directions.T**2)), directions, np.sqrt(sizes)
+    return {name: part.astype(np.float32) for name, part in zip(_PARTS, parts, strict=True)}
