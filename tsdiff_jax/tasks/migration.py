@@ -17,7 +17,7 @@ def from_version_1(description: dict[str, Any], arrays: dict[str, Any]) -> tuple
         unit = np.array(description["notes"].get("units", support.unit))  # only a generator had any
         inferred = support._replace(limits=limits["inferred"], unit=unit)._asdict()
         arrays = arrays | {"limits": limits | {"inferred": inferred, "stated": support.rising}}
-    if "correlation" in (params := arrays["trained"].get("params", {})).get("first_stage", {}):
+    if "correlation" in (params := arrays.get("trained", {}).get("params", {})).get("first_stage", {}):
         arrays = arrays | {"trained": arrays["trained"] | {"params": _forecast_params(params)}}
     return json.loads(json.dumps(description), object_hook=_with_new_fields), arrays
 
