@@ -70,6 +70,7 @@ def test_impute_fills_only_the_gaps(tsdiff):
     assert ((filled["north-hi-90"] > filled["north-lo-90"]) == holed["north"].isna()).all()
 
 
+@pytest.mark.long
 def test_impute_adds_absent_rows_to_a_long_file_and_spells_them_alike(tsdiff, tmp_path):
     rows = TABLE[["north", "south"]].round(1).melt(ignore_index=False).reset_index()
     rows["ds"], rows["value"] = rows["ds"].dt.strftime("%d.%m.%Y %H:%M"), rows["value"].map("{:.2f}".format)

@@ -55,6 +55,7 @@ def test_a_correlated_gaussian_is_recovered(sampler, schedule):
     assert np.corrcoef(draws.T)[0, 1] == pytest.approx(0.8, abs=0.02)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("sampler", "schedule"), CASES, ids=repr)
 def test_a_mixture_of_two_modes_is_recovered(sampler, schedule):
     shares, modes, width = np.array([0.3, 0.7]), np.array([-2.0, 1.5]), 0.5

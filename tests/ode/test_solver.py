@@ -69,6 +69,7 @@ def by_diffrax(field, name, y0, args, ts):
     return diffrax.diffeqsolve(diffrax.ODETerm(field), PEERS[name], 0, ts[-1], None, y0, args, **options)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("field", "name", "y0", "stop"),
     [(predators, "tsit5", [1.0, 1.0], 10), (van_der_pol, "dopri5", [2.0, 0.0], 10), (lorenz, "tsit5", [1.0, 1, 1], 2)],

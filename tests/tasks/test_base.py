@@ -31,6 +31,7 @@ def untrained():
     return td.Forecaster(HORIZON, base=random_walk, train_steps=0).fit(WALK)
 
 
+@pytest.mark.long
 def test_with_no_training_the_paths_have_the_bases_quantiles_and_the_tables_dependence(untrained):
     paths = untrained.predict(num_samples=8000).values[..., 0] - WALK[-1]
     deviation = np.arange(1, 5) ** 0.5
@@ -41,6 +42,7 @@ def test_with_no_training_the_paths_have_the_bases_quantiles_and_the_tables_depe
     np.testing.assert_allclose(np.corrcoef(paths.T)[0], 1 / deviation, atol=0.15)
 
 
+@pytest.mark.long
 def test_a_path_is_a_pure_and_invertible_function_of_the_quantiles(untrained):
     model, window, key = untrained.model, untrained.window(), jax.random.key(0)
 
@@ -59,6 +61,7 @@ def test_a_path_is_a_pure_and_invertible_function_of_the_quantiles(untrained):
     np.testing.assert_allclose(error, 0, atol=1e-3)
 
 
+@pytest.mark.long
 def test_a_saved_model_asks_for_its_function_again(untrained, tmp_path):
     untrained.save(tmp_path)
     with pytest.raises(td.InputError, match=r"load\(path, base=...\)"):
@@ -134,6 +137,7 @@ def test_a_useless_base_gets_no_weight():
     assert stacking.fit_stack(own, noise, normal + 0 * own, truth, 300)["weight"] <= 0.05
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("answer", "message"),
     [

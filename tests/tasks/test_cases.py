@@ -30,6 +30,7 @@ def test_only_the_horizon_is_needed_whatever_the_shape(columns, frequency):
     assert np.median(np.abs(samples.median() / table.iloc[-1] - 1)) < 0.3
 
 
+@pytest.mark.long
 def test_exactly_as_many_paths_come_back_as_were_asked_for_whatever_was_drawn_before():
     forecaster = td.Forecaster(2, **QUICK).fit(loads(100, 1))
     drawn = [forecaster.predict(num_samples=count).values for count in (7, 1, 130, 7)]
@@ -38,6 +39,7 @@ def test_exactly_as_many_paths_come_back_as_were_asked_for_whatever_was_drawn_be
     np.testing.assert_allclose(drawn[0], drawn[2][:7], rtol=1e-4)
 
 
+@pytest.mark.long
 def test_a_long_series_is_filled_at_both_ends_and_across_an_edge_with_no_jump():
     truth = pd.Series(np.sin(np.arange(1003) / 20), pd.date_range("2024", periods=1003, freq="30min"))
     gappy = truth.mask(np.isin(np.arange(1003), [0, *range(33, 39), 1002]))
@@ -47,6 +49,7 @@ def test_a_long_series_is_filled_at_both_ends_and_across_an_edge_with_no_jump():
     assert ((low <= median) & (median <= high)).all() and ((low < high) == gappy.isna()).all()
 
 
+@pytest.mark.long
 def test_ragged_items_keep_their_lengths_and_do_not_change_each_other():
     table = pd.DataFrame({"unique_id": np.repeat(list("abc"), [9, 50, 333]), "y": series.hourly_load(392)[:, 0]})
     table.loc[[4, 30, 300], "y"] = np.nan

@@ -40,6 +40,7 @@ def exact_conditional(values):
     return gain @ values.ravel()[~gap], covariance[gap][:, gap] - gain @ covariance[~gap][:, gap]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "gap", [np.s_[142:154], np.s_[142:154, 0], np.s_[100:220]], ids=["blackout", "one channel", "beyond the window"]
 )
@@ -56,6 +57,7 @@ def test_a_gap_has_the_exact_mean_and_the_exact_variance_of_its_total(imputer, g
     assert jumps.max() < 1.15, "a seam would be a larger step than the process takes"
 
 
+@pytest.mark.long
 def test_the_table_comes_back_as_it_was_with_only_its_gaps_filled(imputer):
     table = pd.DataFrame(autoregression(3)[:203], index=np.arange(203)[::-1]).assign(note="=A1")
     table.iloc[[0, 100, 101, 202], 0] = np.nan
@@ -74,6 +76,7 @@ def test_a_sensor_that_was_mostly_absent_is_filled_with_its_whole_spread(imputer
     assert drawn.std(axis=0).mean() == pytest.approx((1 - MEMORY**2) ** -0.5, rel=0.2)
 
 
+@pytest.mark.long
 def test_the_self_check_reports_the_true_error_for_gaps_like_the_tables(imputer):
     values = autoregression(7)
     values[500:503] = np.nan
@@ -85,6 +88,7 @@ def test_the_self_check_reports_the_true_error_for_gaps_like_the_tables(imputer)
     assert check.coverage == pytest.approx(0.9, abs=0.04)
 
 
+@pytest.mark.long
 def test_a_table_with_no_gaps_is_unchanged(imputer):
     values = autoregression(3)[:30]
     assert imputer.self_check(values) is None
@@ -139,6 +143,7 @@ def test_windows_keep_each_gap_once_and_after_the_draws_that_they_read(has_gap, 
     assert longest_gap(has_gap[:, None]) == max(map(len, runs), default=0)
 
 
+@pytest.mark.long
 def test_one_wild_value_changes_no_gap_but_those_beside_it(imputer):
     table = autoregression(8)
     table[5000, 0], table[9000:9003] = 1e9, np.nan
@@ -158,6 +163,7 @@ def test_a_new_item_with_few_values_gets_intervals_of_its_own_size():
     assert 0.85 < np.median(spreads / sizes) < 1.3 and (spreads < 2.5 * sizes).all()
 
 
+@pytest.mark.long
 def test_a_wild_reading_is_kept_but_drags_no_fill(imputer):
     values = autoregression(9)[:300]
     values[150, 0] = values[151, 1] = np.nan
@@ -168,6 +174,7 @@ def test_a_wild_reading_is_kept_but_drags_no_fill(imputer):
     np.testing.assert_array_equal(filled[:, [150, 151], [0, 1]], without[:, [150, 151], [0, 1]])
 
 
+@pytest.mark.long
 def test_anomalies_are_listed_beside_their_fills_and_can_be_replaced(imputer):
     table = pd.DataFrame(autoregression(9)[:300])
     mean, covariance = exact_conditional(table.mask((table.index == 70)[:, None] & [False, True]).to_numpy()[60:80])
@@ -212,6 +219,7 @@ def test_a_gap_far_longer_than_the_window_meets_the_value_after_it():
     assert np.diff(paths).std(axis=0).max() < 1.2
 
 
+@pytest.mark.long
 def test_a_column_that_straight_lines_fill_better_is_centred_on_them():
     values = np.random.default_rng(0).normal(size=(3000, 2)).cumsum(axis=0)
     values[np.arange(5, 3000, 7), 0] = np.nan

@@ -38,12 +38,14 @@ def samples(forecaster):
     return forecaster.predict(num_samples=400)
 
 
+@pytest.mark.long
 def test_the_first_of_the_month_and_a_public_holiday_are_forecast(samples):
     np.testing.assert_allclose(
         samples.median().groupby("ds").mean()["y"], [100, 100, 200, 100, 100, 33, 100], rtol=0.06
     )
 
 
+@pytest.mark.long
 def test_totals_over_groups_and_over_all_items_have_their_true_spread(samples):
     usual, regions, total = [0, 1, 3, 4], samples.sum_items(by="region"), samples.sum_items()
     assert (regions.ids, total.ids) == (["north", "south"], ["total"])
@@ -57,6 +59,7 @@ def test_totals_over_groups_and_over_all_items_have_their_true_spread(samples):
     )
 
 
+@pytest.mark.long
 def test_a_saved_model_draws_the_same_paths_for_fewer_steps_or_within_bounds(forecaster, samples, tmp_path):
     forecaster.save(tmp_path)
     loaded = td.load(tmp_path)
@@ -67,6 +70,7 @@ def test_a_saved_model_draws_the_same_paths_for_fewer_steps_or_within_bounds(for
         loaded.predict(horizon=8)
 
 
+@pytest.mark.long
 def test_one_wild_value_changes_little_and_forecasts_follow_the_unit(forecaster, samples):
     wild = HISTORY.assign(y=HISTORY["y"].mask(HISTORY["ds"] == "2022-06-23", 5000))
     after = forecaster.predict(wild, num_samples=400).to_frame()
@@ -83,6 +87,7 @@ def test_a_window_with_effects_can_be_exported(forecaster):
     np.testing.assert_allclose(paths[:, -5], 200, rtol=0.2)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [

@@ -47,6 +47,7 @@ def test_tokens_make_an_exact_round_trip_and_unused_nodes_change_nothing(predict
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("conditioning", ["pre", "bias", "pre-adaptive", "post-adaptive", "norm"])
 def test_every_conditioning_reads_both_prompts(conditioning):
     model = models.GPD(models.STID(), conditioning=conditioning, width=8, blocks=1)
