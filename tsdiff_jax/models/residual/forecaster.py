@@ -125,7 +125,7 @@ class ResidualForecaster(Residual):
         return params | {"drawn_sizes": measure_sizes(np.asarray(drawn), examples.weight[chosen])}
 
     def _view(self, params: Params, noisy: Array) -> View:
-        """The prediction is odd in the noise, so the denoiser shapes dependence and tails but moves no median."""
+        """The prediction is odd in the noise, so the denoiser shapes the dependence but moves no median."""
         normal, pull_back = jax.vjp(functools.partial(colour, params["first_stage"]["correlation"]), noisy)
         side = jnp.tanh(4 * normal)
         leaning = jnp.broadcast_to(side.mean(axis=0), side.shape)
