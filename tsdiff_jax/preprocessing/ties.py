@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Ties(NamedTuple):
 
     def describe(self, columns: Sequence[Label]) -> list[str]:
         """Say what is kept, as a part of a line for each kind."""
-        kinds = {
+        kinds: dict[str, list[Any]] = {
             "kept in order": [f"{columns[low]} <= {columns[high]}" for low, high in self.orders],
             "recurring readings": list(itertools.compress(columns, np.isfinite(self.readings).any(axis=0))),
         }

@@ -87,7 +87,8 @@ class ResidualForecaster(Residual):
         return super().init_first_stage(key, window, channels) | {"drawn_sizes": sizes}
 
     def guess(self, params: Params, window: Window) -> Any:
-        return Matched(*super().guess(params, window), params["drawn_sizes"])
+        inner, widening = super().guess(params, window)
+        return Matched(inner, widening, params["drawn_sizes"])
 
     def sample(
         self, params: Params, key: Array, window: Window, *, sampler: Sampler | None = None
