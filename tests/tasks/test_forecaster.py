@@ -54,6 +54,7 @@ def samples(forecaster):
     return forecaster.predict(future=FUTURE)
 
 
+@pytest.mark.long
 def test_a_known_covariate_moves_the_forecast_of_every_item(samples):
     for number, name in enumerate(LENGTHS):
         expected = 100 * number + np.array([10, 0, 10, 0])
@@ -72,10 +73,12 @@ def test_a_past_covariate_that_leads_is_used_on_a_table_too_short_for_gradients(
     assert forecaster.predict().median().iloc[0, 0] == pytest.approx(5, abs=1)
 
 
+@pytest.mark.long
 def test_forecast_times_continue_the_calendar_through_a_clock_change(samples):
     assert list(samples["c"].index) == list(FUTURE["ds"][:HORIZON])
 
 
+@pytest.mark.long
 def test_recurring_zeros_make_a_floor_and_a_constant_stays_constant(forecaster, samples):
     values = samples["a"].values
     assert values[..., 1].min() == 0
@@ -85,6 +88,7 @@ def test_recurring_zeros_make_a_floor_and_a_constant_stays_constant(forecaster, 
     assert "zero: 'sales', 'returns'; constant: 'fixed'; whole numbers: 'returns'" in forecaster.describe()
 
 
+@pytest.mark.long
 def test_a_later_history_can_break_what_was_inferred(forecaster):
     later = TABLE.copy()
     later.loc[330, ["returns", "fixed"]] = -1, 9
@@ -93,6 +97,7 @@ def test_a_later_history_can_break_what_was_inferred(forecaster):
     assert values[..., 2].std() > 0
 
 
+@pytest.mark.long
 def test_a_rerun_names_a_delisted_item_and_a_new_category_and_goes_on(forecaster, samples):
     later = TABLE.assign(region=TABLE["region"].mask(TABLE["unique_id"] == "c", "south"))
     with pytest.warns(UserWarning, match="Not forecast.*'b'|'south', a category not seen") as said:
@@ -118,11 +123,13 @@ def test_one_outage_is_no_floor():
     assert "floor" not in td.Forecaster(HORIZON).describe(values)
 
 
+@pytest.mark.long
 def test_an_items_paths_do_not_depend_on_the_others_or_on_column_order(forecaster, samples):
     alone = forecaster.predict(TABLE[TABLE["unique_id"] == "b"].iloc[::-1, ::-1], FUTURE)
     np.testing.assert_allclose(alone.values, samples["b"].values, rtol=0, atol=1e-3)
 
 
+@pytest.mark.long
 def test_items_with_the_same_history_get_different_noise(forecaster):
     first = TABLE[TABLE["unique_id"] == "a"]
     both = forecaster.predict(pd.concat([first, first.assign(unique_id="twin")]), FUTURE)
@@ -130,6 +137,7 @@ def test_items_with_the_same_history_get_different_noise(forecaster):
     assert abs(np.corrcoef(one.ravel(), other.ravel())[0, 1]) < 0.2
 
 
+@pytest.mark.long
 def test_the_frames_agree_with_the_paths(samples):
     frame = samples.to_frame(level=[80, 90], quantiles=[0.1])
     assert list(frame) == ["unique_id", "ds", "variable", "mean", "median", "lo-80", "hi-80", "lo-90", "hi-90", "q-0.1"]
@@ -143,6 +151,7 @@ def test_the_frames_agree_with_the_paths(samples):
         _ = samples.values
 
 
+@pytest.mark.long
 def test_a_saved_forecaster_gives_the_same_paths(forecaster, samples, tmp_path):
     for _ in range(2):
         forecaster.save(tmp_path / "model")
@@ -152,6 +161,7 @@ def test_a_saved_forecaster_gives_the_same_paths(forecaster, samples, tmp_path):
     pd.testing.assert_frame_equal(loaded.predict(future=FUTURE).to_frame(), samples.to_frame())
 
 
+@pytest.mark.long
 def test_saving_never_overwrites_another_folder(forecaster, tmp_path):
     (tmp_path / "model.json").write_text("{}")
     with pytest.raises(td.InputError, match="not a saved model"):
@@ -159,6 +169,7 @@ def test_saving_never_overwrites_another_folder(forecaster, tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["{}"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("change", "message"),
     [({"tsdiff_jax_format": 99}, "format version 99"), ({"arrays": "gone.npz"}, "damaged"), ({"units": {}}, "damaged")],
@@ -171,6 +182,7 @@ def test_a_newer_or_damaged_model_is_refused(forecaster, tmp_path, change, messa
         td.load(tmp_path)
 
 
+@pytest.mark.long
 def test_a_damaged_weight_is_an_error_and_not_nan(forecaster, tmp_path):
     forecaster.save(tmp_path)
     loaded = td.load(tmp_path)
@@ -179,6 +191,7 @@ def test_a_damaged_weight_is_an_error_and_not_nan(forecaster, tmp_path):
         loaded.predict(future=FUTURE)
 
 
+@pytest.mark.long
 def test_the_window_leads_down_to_the_core(forecaster):
     window = forecaster.window(future=FUTURE, item="a")
     path = jax.jit(forecaster.model.sample)(forecaster.params, jax.random.key(0), window)
@@ -186,6 +199,7 @@ def test_the_window_leads_down_to_the_core(forecaster):
     assert path[-4, 0] > path[-3, 0]
 
 
+@pytest.mark.long
 def test_the_plot_has_a_panel_for_each_series_and_shows_the_truth(samples):
     figure = samples.plot(FUTURE.assign(sales=3.0, returns=0, fixed=0), columns=["sales"])
     assert list(figure.axes[1].lines[-1].get_ydata()) == [3] * HORIZON
